@@ -1,0 +1,1 @@
+"""Runs Airflow DAG files on AWS Lambda, and on a laptop."""

@@ -1,0 +1,54 @@
+"""What travels on the queues. A message is a hint: the table says what is to be done."""
+
+import json
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from tidewheel.engine.ports import Channel, Envelope
+
+
+class _Message(Struct, frozen=True, omit_defaults=True, tag_field="tidewheel", tag=str.lower):
+    def envelope(self, channel: Channel, delay: int = 0) -> Envelope:
+        # SQS refuses some characters, so escape all but ASCII.
+        return Envelope(channel, json.dumps(msgspec.to_builtins(self), separators=(",", ":")), max(delay, 0))
+
+
+class Work(_Message, frozen=True):
+    """A run may have tasks to start."""
+
+    dag_id: str
+    run_id: str
+    lane: int = 0
+    """The lane to try first, so that workers woken together do not collide."""
+    task: tuple[int, int] | None = None
+    """The node and map index to try first."""
+    turn: int | None = None
+    """Ends the wait that `task` began on this turn."""
+
+
+class Wake(_Message, frozen=True):
+    """An item may be owed something: a run its repair, a DAG its next run, a window its closing."""
+
+    partition: str
+    sort: str
+
+
+class Publish(_Message, frozen=True):
+    """The DAG folder may have changed."""
+
+    noticed: int
+    """A listing that began after this time has the change already."""
+    force: bool = False
+    """Parse again even if no file has changed."""
+
+
+class Alert(_Message, frozen=True):
+    kind: Literal["run_failed", "sla_miss", "sensor_timeout", "callback_failed", "broken_file", "loop", "paused"]
+    subject: str
+    text: str
+
+
+Message = Work | Wake | Publish | Alert
+decode = msgspec.json.Decoder(Message).decode

@@ -1,0 +1,17 @@
+"""Sizes past which Tidewheel refuses. docs/limits.md lists them for users."""
+
+KB = 1024
+MB = 1024 * KB
+
+ID_LENGTH = 250
+TASKS_PER_DAG = 20_000
+TASKS_PER_EXPANSION = 20_000
+DAG_FILE_BYTES = 10 * MB
+BUNDLE_BYTES = 200 * MB
+BUNDLE_FILES = 20_000
+CONF_BYTES = 8 * MB
+XCOM_BYTES = 64 * MB
+LOG_BYTES = 128 * MB
+EVENTS_PER_RUN = 10_000
+TRIGGER_DEPTH = 100
+"""How many runs may cause one another in a row before we take it for a loop."""

@@ -1,0 +1,1 @@
+"""The plain values that the engine, the runner and the authoring classes exchange."""

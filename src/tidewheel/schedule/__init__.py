@@ -1,0 +1,1 @@
+"""When runs are due. Pure: the caller supplies the time."""
