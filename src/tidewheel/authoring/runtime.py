@@ -1,0 +1,54 @@
+"""What the runner lends to user code: where secrets are kept, and how to hide them in output."""
+
+import os
+from collections.abc import Callable
+
+from tidewheel.errors import BadInput
+from tidewheel.model.jobs import SecretKind, Vault
+
+_PREFIXES: dict[SecretKind, str] = {"variable": "AIRFLOW_VAR_", "connection": "AIRFLOW_CONN_"}
+
+_vault: Vault | None = None
+_mask: Callable[[str], None] | None = None
+_masked: set[str] = set()
+_uses = 0
+
+
+def bind(vault: Vault, mask: Callable[[str], None]) -> None:
+    """Called before loading, and again in each task's process, whose `mask` also learns what loading read."""
+    global _vault, _mask
+    _vault, _mask = vault, mask
+    for value in _masked:
+        mask(value)
+
+
+def read(kind: SecretKind, name: str) -> str | None:
+    global _uses
+    value = os.environ.get(_PREFIXES[kind] + name.upper())
+    if value is None:
+        _uses += 1
+        if _vault is not None:
+            return _vault.get(kind, name)
+    return value
+
+
+def write(kind: SecretKind, name: str, value: str | None) -> None:
+    if _vault is None:
+        raise BadInput(f"The {kind} {name!r} has nowhere to be kept. Run this code as a task, under Tidewheel.")
+    _vault.set(kind, name, value)
+
+
+def vault_reads() -> int:
+    """A count that grows whenever a result depends on the vault."""
+    return _uses
+
+
+def mask(value: str) -> None:
+    if value not in _masked:
+        _masked.add(value)
+        if _mask is not None:
+            _mask(value)
+
+
+def masked() -> frozenset[str]:
+    return frozenset(_masked)
