@@ -26,6 +26,8 @@ class Work(_Message, frozen=True):
     """The node and map index to try first."""
     turn: int | None = None
     """Ends the wait that `task` began on this turn."""
+    wave: int = 0
+    """The worker of wave 0 wakes a few of wave 1 at once. Both wake wave 2 if their task is slow. It ends there."""
 
 
 class Wake(_Message, frozen=True):
@@ -33,15 +35,15 @@ class Wake(_Message, frozen=True):
 
     partition: str
     sort: str
+    due: int | None = None
+    """Makes this a timer, which is void once the item's due time has moved."""
 
 
 class Publish(_Message, frozen=True):
     """The DAG folder may have changed."""
 
     noticed: int
-    """A listing that began after this time has the change already."""
-    force: bool = False
-    """Parse again even if no file has changed."""
+    """When. Of the messages from a burst of uploads, only the last is acted on."""
 
 
 class Alert(_Message, frozen=True):

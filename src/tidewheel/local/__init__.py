@@ -1,0 +1,1 @@
+"""The embedded runtime: the same engine on SQLite, a folder and threads."""

@@ -81,6 +81,8 @@ class Node(Struct, frozen=True, omit_defaults=True):
 
     retry: Retry = Retry()
     timeout: float | None = None
+    timeout_per_poke: bool = False
+    """Whether `timeout` starts afresh at each poke, as for a sensor in reschedule mode, or spans the try."""
     sla: float | None = None
     start: datetime | None = None
     end: datetime | None = None
@@ -91,6 +93,8 @@ class Node(Struct, frozen=True, omit_defaults=True):
     queue: str | None = None
     pool: str | None = None
     pool_slots: int = 1
+    pool_size: int = 1
+    """How many slots the pool has until someone sets its size."""
     priority: int = 1
     """With the weight rule already applied."""
     max_active_per_dag: int | None = None
