@@ -1,8 +1,8 @@
 """The recorded cases: firing times from calendar arithmetic, and due runs from Airflow 2.11.2 and 3.3.2."""
 
 import pytest
-
 from tests.schedule.helpers import at, interval, point, rows, take
+
 from tidewheel.errors import BadInput
 from tidewheel.schedule.cron import firings, normalize
 from tidewheel.schedule.slots import due_count, next_slot, upcoming

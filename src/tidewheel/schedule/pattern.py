@@ -148,6 +148,7 @@ def _respell(field: Field, term: str) -> str:
     term = re.sub(r"(?<![0-9>/#])<([0-9]+)>(?![0-9<])", r"\1", term)
     term = re.sub(r"(?<![0-9])0+(?=[0-9])", "", term)
     if field is WEEKDAY:
+        term = re.sub(r"^([0-7])-\1#", r"\1#", re.sub(r"^7-0(?![0-9])", "0-0", term))
         return "6" if term == "L" else re.sub(r"^L([0-7])$", r"\1L", term)
     if field is DAY:
         return re.sub(r"^W([0-9]+)$", r"\1W", re.sub(r"-L(?=/|$)", "-31", term))
@@ -172,8 +173,8 @@ def _values(field: Field, term: str, text: str) -> list[int]:
     every = range(7) if field is WEEKDAY else range(field.low, field.high + 1)
     if term == "*":
         return list(every)
-    # croniter takes a range of one value, such as 5-5 or 59/15, for every value.
-    if first and int(first) == int(last or (every[-1] if step else first)):
+    # croniter takes a range of one value, such as 5-5, for every value. Single numbers need not import it.
+    if first and (first == last or not (last or step)):
         return [int(first) % 7 if field is WEEKDAY else int(first)]
 
     from croniter import croniter
@@ -199,6 +200,8 @@ def _matching_days(days: Choice, weekdays: Choice, opens_on: int, length: int) -
 def _special_days(expression: str, opens_on: int, length: int) -> tuple[int, ...]:
     from croniter import croniter_range
 
+    # croniter spells 5L as L5. It lacks LW, but takes a W day beyond the end of a month for the month's last.
+    expression = re.sub(r"([0-7])L", r"L\1", expression).replace("LW", "31W")
     first = _months_by_shape()[opens_on, length]
     start = datetime(first.year, first.month, 1)
     return tuple(found.day for found in croniter_range(start, start + timedelta(days=length - 1), expression))

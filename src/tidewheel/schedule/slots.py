@@ -140,7 +140,8 @@ def _anchor(every: Every, start: int | None, last: Slot | None, now: int, catchu
         return _whole_second(now)
     if period.months:
         return _whole_second(now) if start is None else start
-    return 0
+    latest = _latest_due(every, periodic(0, period), now)
+    return latest if start is None else max(latest, start)
 
 
 def _latest_due(timetable: Timetable | None, grid: Grid, now: int) -> int:
