@@ -91,6 +91,7 @@ def test_cautions():
     assert "every day of the month or on Friday" in either
     [six] = cautions("0 30 2 * * *")
     assert "seconds first: at 02:30 every day" in six
+    assert cautions("0 30 2 * * *", "first") == []
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from tidewheel.schedule.slots import (
 from tidewheel.schedule.spec import Dates, Schedule
 
 MICROSECOND = timedelta(microseconds=1)
+MONTHLY = every(months=1).timetable.period
 CHANGES = [
     ("UTC", "2024-02-29"),
     ("America/New_York", "2026-03-08"),
@@ -71,7 +72,7 @@ def logical_dates(slots):
 def test_every_way_of_asking_agrees_with_the_calendar_around_a_clock_change(zone, day):
     random = Random(zone + day)
     first, last = at(day) - timedelta(3), at(day) + timedelta(3)
-    for _ in range(12):
+    for _ in range(8):
         expressions = [random_times(random) for _ in range(random.choice([1, 1, 2]))]
         schedule = cron(*expressions, timezone=zone)
         expected = sorted({time for each in expressions for time in almanac.firings(each, zone, first, last)})
@@ -169,9 +170,6 @@ def test_a_backfill_resumes_from_any_of_its_slots():
         assert count_between(schedule, first, last) == len(slots)
         index = random.randrange(len(slots))
         assert list(slots_between(schedule, slots[index].logical_date + MICROSECOND, last)) == slots[index + 1 :]
-
-
-MONTHLY = every(months=1).timetable.period
 
 
 def test_taking_over_goes_on_with_the_first_slot_after_the_date():

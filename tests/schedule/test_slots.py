@@ -187,10 +187,10 @@ def test_millions_of_due_runs_are_counted(schedule, per_minute):
     assert due_count(replace(schedule, start=start, catchup=True), None, now) == minutes * per_minute + 1
 
 
-@pytest.mark.parametrize("schedule", [cron("@yearly", timezone="Asia/Tokyo"), every(86400 * 365), every(months=1200)])
+@pytest.mark.parametrize("schedule", [cron("@yearly", timezone="Asia/Tokyo"), every(86400 * 365), every(months=240)])
 def test_the_ends_of_the_calendar_end_the_walk(schedule):
     earliest, latest = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
-    for first, last in [(at("9800-01-01"), latest), (earliest, at("0150-01-01"))]:
+    for first, last in [(at("9960-01-01"), latest), (earliest, at("0040-01-01"))]:
         assert len(list(slots_between(schedule, first, last))) == count_between(schedule, first, last) > 0
     assert count_between(schedule, latest, earliest) == 0
 

@@ -36,15 +36,18 @@ def normalize(expression: str, seconds: Literal["first", "last"] | None = None) 
     return canonical
 
 
-def cautions(expression: str) -> list[str]:
-    """Warnings about a normalized expression that may not mean what its author thinks."""
+def cautions(expression: str, seconds: Literal["first", "last"] | None = None) -> list[str]:
+    """Warnings about a normalized expression that may not mean what its author thinks.
+
+    `seconds` is as for `normalize`: an author who has said where the seconds are needs no warning about it.
+    """
     found = []
     if parse(expression).either_day:
         found.append(
             f"The cron expression {expression!r} restricts both the day of the month and the day of the week. "
             f"It fires when one or the other matches, not only when both do: {_meaning(expression)}."
         )
-    if len(split(expression)) == 6:
+    if seconds is None and len(split(expression)) == 6:
         found.append(
             f"The cron expression {expression!r} has six fields, read here with seconds first: {_meaning(expression)}. "
             "Airflow reads seconds last; [tidewheel] cron_seconds says which way your files are written."

@@ -19,17 +19,13 @@ class Grid(Protocol):
         """How many points lie from `first` to `last`, both included, where BEGINNING < first <= last < NEVER."""
 
 
-def at_or_after(grid: Grid, instant: int) -> int:
-    return grid.after(instant - 1)
-
-
 def at_or_before(grid: Grid, instant: int) -> int:
     return grid.before(instant + 1)
 
 
 def walk(grid: Grid, first: int, last: int = NEVER) -> Iterator[int]:
     """The points from `first` to `last`, both included."""
-    point = at_or_after(grid, first)
+    point = grid.after(max(first - 1, BEGINNING))
     while point <= last and point < NEVER:
         yield point
         point = grid.after(point)
