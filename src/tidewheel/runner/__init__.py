@@ -1,0 +1,1 @@
+"""Executes user code in forked processes. `forks.ForkRunner` is the way in."""

@@ -1,0 +1,78 @@
+"""Bundles on this machine's disk."""
+
+import hashlib
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import msgspec
+
+from tidewheel.engine.ports import Blobs
+from tidewheel.errors import BadInput, NotFound
+from tidewheel.model import bundle
+from tidewheel.runner.cache import Hold, Shelf
+
+KEPT = 8
+_FOLDER, _MANIFEST, _SETTINGS = "folder", "manifest.json", "settings"
+
+
+class Unpacked(NamedTuple):
+    hold: Hold
+
+    @property
+    def root(self) -> Path:
+        return self.hold.path / _FOLDER
+
+    def manifest(self) -> dict[str, str]:
+        """A digest of each file, by its path."""
+        return msgspec.json.decode((self.hold.path / _MANIFEST).read_bytes(), type=dict[str, str])
+
+    def settings(self) -> str:
+        """Equal for two bundles that configure Airflow alike."""
+        return (self.hold.path / _SETTINGS).read_text()
+
+
+class Bundles:
+    def __init__(self, blobs: Blobs, path: Path) -> None:
+        self._blobs = blobs
+        self._shelf = Shelf(path, KEPT)
+
+    def find(self, name: str) -> Unpacked | None:
+        held = self._shelf.find(name)
+        return Unpacked(held) if held else None
+
+    def obtain(self, name: str) -> Unpacked:
+        return Unpacked(self._shelf.obtain(name, lambda target: self._unpack(name, target)))
+
+    def _unpack(self, name: str, target: Path) -> None:
+        data = self._blobs.get(bundle.blob_name(name))
+        if data is None:
+            raise NotFound(f"The stored copy of the DAG folder, {bundle.blob_name(name)}, is missing. Upload it again.")
+        files = bundle.unpack(data)
+        (target / _FOLDER).mkdir()
+        manifest = {path: digest(content) for path, content in files.items() if _write(target / _FOLDER, path, content)}
+        settings = {path: found for path, found in manifest.items() if PurePosixPath(path).name == "airflow.cfg"}
+        (target / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
+        (target / _SETTINGS).write_text(digest(msgspec.json.encode(settings)))
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:24]
+
+
+def _write(root: Path, path: str, content: bytes) -> bool:
+    """Write one file, unless its name is one that a bucket allows and a disk does not."""
+    parts = path.split("/")
+    if any(part in ("", ".", "..") or len(part.encode()) > 255 for part in parts):
+        return False
+    target = root / path
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("xb") as file:
+            file.write(content)
+    except (FileExistsError, NotADirectoryError):
+        raise BadInput(
+            f"The DAG folder cannot be unpacked: {path} clashes with another file or folder's name. Rename one of them."
+        ) from None
+    # A bucket keeps no modes. Read-only, since every task on this machine shares the copy.
+    target.chmod(0o555 if "bin" in parts[:-1] or content.startswith(b"#!") else 0o444)
+    return True

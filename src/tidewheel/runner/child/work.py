@@ -1,0 +1,134 @@
+"""Carrying out an order to load, run, survey or warm."""
+
+import faulthandler
+import os
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from tidewheel.authoring import runtime
+from tidewheel.authoring.execution import execute
+from tidewheel.compat import folder, hook
+from tidewheel.compat.loading import LoadedFile, load_file
+from tidewheel.model.jobs import Job, Outcome
+from tidewheel.runner import wire
+from tidewheel.runner.child import warming
+from tidewheel.runner.child.inputs import Recorder
+from tidewheel.runner.child.link import Link
+
+_exit = os._exit
+
+
+def prepare() -> None:
+    """Do once, in the zygote, what every fork needs."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    sys.dont_write_bytecode = False
+    hook.install()
+    warming.library_folders()
+
+
+class Work:
+    """What a process has loaded. Its forks inherit it."""
+
+    _loaded: LoadedFile
+    _baseline: warming.Baseline
+
+    def __init__(self) -> None:
+        self.has_loaded = False
+
+    def obey(self, order: wire.Survey | wire.Load | wire.Run | wire.Warm, link: Link) -> None:
+        pid = os.getpid()
+        report: wire.Message
+        match order:
+            case wire.Survey():
+                report = wire.Surveyed(tuple(folder.dag_files(Path(order.root))))
+            case wire.Warm():
+                _adopt_settings(order.root)
+                warming.warm(order.root, order.modules, link)
+                report = wire.Warmed()
+            case wire.Load():
+                report = self._load(order, link)
+            case wire.Run():
+                report = self._run(order, link)
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):  # User code may have closed or replaced it.
+                stream.flush()
+        if os.getpid() != pid:  # User code forked, and let both sides return.
+            _exit(0)
+        try:
+            link.tell(report)
+        except (OSError, EOFError):
+            _exit(wire.CUT_OFF)
+
+    def _load(self, order: wire.Load, link: Link) -> wire.Loaded:
+        for name, value in order.environ.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+        _enter(order.place)
+        os._exit = _exit_showing_where  # type: ignore[assignment]
+        runtime.bind(link.port("vault"), link.mask)
+        root = Path(order.root)
+        folder.activate(root)
+        if (seconds := _import_timeout()) != wire.IMPORT_TIMEOUT:
+            link.tell(wire.Allow(seconds))
+        self._baseline = warming.Baseline(order.root)
+        here = os.getcwd()
+        recorder = Recorder(order.root, order.place) if order.describe else None
+        self._loaded, self.has_loaded = load_file(root, order.file), True
+        inputs = recorder.inputs() if recorder else None
+        os._exit = _exit
+        parsed = self._loaded.parsed
+        if order.describe:
+            return wire.Loaded(False, self._baseline.take_imported(), parsed, inputs)
+        forkable = (
+            not (parsed.volatile or parsed.errors) and _untouched(order.place, here) and self._baseline.forkable()
+        )
+        return wire.Loaded(forkable, self._baseline.take_imported())
+
+    def _run(self, order: wire.Run, link: Link) -> wire.Finished:
+        if order.place is not None:
+            _enter(order.place)
+        runtime.bind(link.port("vault"), link.mask)
+        job = order.job
+        dag = self._loaded.dags.get(job.run.dag_id)
+        outcome = self._missing(job) if dag is None else execute(dag, job, link.port("host"))
+        return wire.Finished(outcome, self._baseline.take_imported())
+
+    def _missing(self, job: Job) -> Outcome:
+        message = f"{job.file} did not define the DAG {job.run.dag_id} when it was loaded again for this task."
+        for problem in self._loaded.parsed.errors[:1]:
+            message += f" {problem.file}{f':{problem.line}' if problem.line else ''}: {problem.message}"
+        print(message)
+        return Outcome("failed", message.splitlines()[0])
+
+
+def _enter(place: wire.Place) -> None:
+    os.chdir(place.work)
+    os.environ["TMPDIR"] = tempfile.tempdir = place.temp
+
+
+def _untouched(place: wire.Place, here: str) -> bool:
+    """Whether a task can be given other folders without missing anything that loading set up."""
+    try:
+        same = os.getcwd() == here and os.environ.get("TMPDIR") == tempfile.tempdir == place.temp
+        return same and not os.listdir(place.work) and not os.listdir(place.temp)
+    except OSError:
+        return False
+
+
+def _exit_showing_where(status: int) -> NoReturn:
+    faulthandler.dump_traceback(2, all_threads=False)
+    _exit(status)
+
+
+def _import_timeout() -> float:
+    return wire.IMPORT_TIMEOUT
+
+
+def _adopt_settings(root: str) -> None:
+    pass

@@ -1,0 +1,80 @@
+"""A folder's requirements, installed once and kept in blobs for every worker."""
+
+import sys
+from pathlib import Path
+
+import msgspec
+
+from tidewheel.engine.ports import Blobs
+from tidewheel.errors import NotFound
+from tidewheel.model.graph import ParsedFile, Problem
+from tidewheel.runner import cache, venvs
+from tidewheel.runner.bundles import Unpacked, digest
+from tidewheel.runner.installed import fingerprint, search_path
+
+FILES = ("requirements.txt", "dags/requirements.txt", "requirements/requirements.txt")
+KEPT = 4
+
+
+class _Resolved(msgspec.Struct, frozen=True):
+    environment: str
+    warnings: tuple[Problem, ...]
+
+
+class Environments:
+    def __init__(self, blobs: Blobs, path: Path) -> None:
+        self._blobs = blobs
+        self._shelf = cache.Shelf(path, KEPT)
+
+    def prepare(self, bundle: Unpacked, last_good: str) -> tuple[str, list[ParsedFile]]:
+        """The name of the environment that the bundle should run in, and what there is to say of its requirements."""
+        files = [file for file in FILES if (bundle.root / file).is_file()]
+        if not files:
+            return "", []
+        from tidewheel.runner.requirements import Refused
+
+        try:
+            resolved = self._resolve(bundle, files)
+        except Refused as refusal:
+            return last_good, [ParsedFile(refusal.problem.file, errors=(refusal.problem,))]
+        return resolved.environment, [ParsedFile(files[0], warnings=resolved.warnings)] if resolved.warnings else []
+
+    def obtain(self, environment: str) -> cache.Hold:
+        def unpack(target: Path) -> None:
+            if (data := self._blobs.get(_archive(environment))) is None:
+                raise NotFound(f"{_archive(environment)} is missing. Change a requirement to have it installed again.")
+            venvs.unpack(data, target)
+
+        # An unpacked environment points to the Python and the packages of whoever unpacked it.
+        host = digest(ascii((sys.executable, search_path())).encode())
+        return self._shelf.obtain(f"{environment}-{host[:8]}", unpack)
+
+    def _resolve(self, bundle: Unpacked, files: list[str]) -> _Resolved:
+        from tidewheel.runner.requirements import Requirements
+
+        requirements = Requirements(bundle.root, bundle.manifest())
+        for file in files:
+            requirements.read(file)
+        if not any(line.installs for line in requirements.lines):
+            return _Resolved("", ())
+        lines = [(line.text, line.constraint) for line in requirements.lines]
+        record = f"requirements/{digest(ascii((lines, requirements.local, fingerprint())).encode())}.json"
+        if (data := self._blobs.get(record)) is not None:
+            return msgspec.json.decode(data, type=_Resolved)
+        from tidewheel.runner.installing import install
+
+        workshop = self._shelf.draft()
+        try:
+            archive, warnings = install(requirements, workshop.path)
+        finally:
+            cache.remove(workshop.path)
+            workshop.release()
+        # Named by content: two workers may resolve at once, and neither may change what the other's runs use.
+        resolved = _Resolved(digest(archive), tuple(warnings))
+        self._blobs.put(_archive(resolved.environment), archive)
+        self._blobs.put(record, msgspec.json.encode(resolved))
+        return resolved
+
+
+def _archive(environment: str) -> str:
+    return f"environments/{environment}.zip"

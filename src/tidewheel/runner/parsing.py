@@ -1,0 +1,190 @@
+"""Loading every DAG file of a bundle, each in its own process, except those whose last result still holds."""
+
+import hashlib
+import os
+import re
+import sys
+import time
+import zlib
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+import msgspec
+from msgspec.structs import replace
+
+from tidewheel import limits
+from tidewheel.engine.ports import Blobs
+from tidewheel.errors import BadInput
+from tidewheel.model.graph import ParsedFile, Problem
+from tidewheel.model.jobs import Code, Vault
+from tidewheel.runner import wire
+from tidewheel.runner.installed import fingerprint
+from tidewheel.runner.loaders import Site, SlowImport, load
+from tidewheel.runner.logs import Log, Masker
+from tidewheel.runner.watch import Interrupted, Watch
+
+_FRAME = re.compile(rb'^  File "(.*)", line (\d+) in ', re.MULTILINE)
+_OUTPUT_KEPT = 64 * limits.KB
+_PER_PROCESS = re.compile(r"_.*|AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|LAMBDA_.*|XRAY_.*|CONTAINER_.*)")
+"""Variables that differ between workers of one deployment."""
+
+
+class _Entry(msgspec.Struct, frozen=True, array_like=True):
+    parsed: ParsedFile
+    inputs: wire.Inputs
+
+
+class _Index(msgspec.Struct, frozen=True):
+    context: str
+    manifest: dict[str, str]
+    entries: dict[str, _Entry]
+
+
+def parse(site: Site, code: Code, previous: Code | None, blobs: Blobs, vault: Vault) -> list[ParsedFile]:
+    manifest = site.bundle.manifest()
+    context = _context(site, code, manifest)
+    files = _survey(site)
+    entries = {}
+    if index := _read_index(blobs, code, context) or (previous and _read_index(blobs, previous, context)):
+        changes = _Changes(index.manifest, manifest)
+        held = {file: index.entries[file] for file in files if file in index.entries}
+        entries = {file: entry for file, entry in held.items() if not changes.affect(file, entry.inputs)}
+    results = {file: entry.parsed for file, entry in entries.items()}
+    stale = [file for file in files if file not in entries]
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        for file, (parsed, inputs) in zip(stale, pool.map(lambda file: _load(site, file, vault), stale), strict=True):
+            results[file] = parsed
+            if inputs is not None and _lasts(parsed):
+                entries[file] = _Entry(parsed, inputs)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if (updated := _Index(context, manifest, entries)) != index or code != previous:
+        blobs.put(_index_name(code), zlib.compress(wire.encode(updated), 1))
+    return [results[file] for file in files]
+
+
+def _survey(site: Site) -> tuple[str, ...]:
+    """In a child, since the patterns in `.airflowignore` can take any time to match."""
+    watch = Watch(Log(lambda _: None), {})
+    deadline = time.monotonic() + wire.IMPORT_TIMEOUT * 2
+    with closing(site.fork()) as child:
+        try:
+            watch.start(child, wire.Survey(str(site.bundle.root)), deadline)
+            message = watch.message(child, deadline)
+        except Interrupted as error:
+            raise BadInput(f"The search for DAG files {error}. Check the patterns in .airflowignore.") from None
+    assert isinstance(message, wire.Surveyed)
+    return message.files
+
+
+def _load(site: Site, file: str, vault: Vault) -> tuple[ParsedFile, wire.Inputs | None]:
+    root = site.bundle.root
+    if (path := root / file).is_file() and path.stat().st_size > limits.DAG_FILE_BYTES:
+        message = f"A DAG file may have at most {limits.DAG_FILE_BYTES:,} bytes. Move its data into a file of its own."
+        return ParsedFile(file, errors=(Problem(file, None, message),)), None
+    output = bytearray()
+
+    def keep_end(data: bytes) -> None:
+        output.extend(data)
+        del output[:-_OUTPUT_KEPT]
+
+    log = Log(keep_end)
+    with ExitStack() as stack:
+        try:
+            _, loaded = load(site, file, Watch(log, {"vault": vault}), stack, describe=True)
+        except Interrupted as error:
+            log.close()
+            return ParsedFile(file, errors=(_crash(root, file, error, bytes(output)),)), None
+    assert loaded.parsed is not None
+    errors, warnings = (_masked(problems, log.masker) for problems in (loaded.parsed.errors, loaded.parsed.warnings))
+    return replace(loaded.parsed, errors=errors, warnings=warnings), loaded.inputs
+
+
+def _masked(problems: Iterable[Problem], masker: Masker) -> tuple[Problem, ...]:
+    return tuple(replace(problem, message=masker.text(problem.message)) for problem in problems)
+
+
+def _crash(root: Path, file: str, error: Interrupted, output: bytes) -> Problem:
+    """Say where the file was, from the stack that `faulthandler` wrote: the innermost frame first."""
+    frames = [
+        (os.path.relpath(path, root), int(line))
+        for escaped, line in _FRAME.findall(output[max(output.rfind(b"(most recent call first)"), 0) :])
+        if (path := escaped.decode("unicode_escape", errors="replace")).startswith(f"{root}/")
+    ]
+    line = next((line for path, line in frames if path == file), None)
+    where = f", in {frames[0][0]} at line {frames[0][1]}" if frames and frames[0][0] != file else ""
+    if isinstance(error, SlowImport):
+        remedy = "Move slow work out of the top level and into a task, or raise [core] dagbag_import_timeout."
+        return Problem(file, line, f"The file {error}{where}. {remedy}")
+    return Problem(file, line, f"While it was loading, the file {error}{where}. Move that code into a task.")
+
+
+def _lasts(parsed: ParsedFile) -> bool:
+    """An error is not kept, since its cause may be passing."""
+    return not (parsed.errors or parsed.volatile or any(graph.profile.schedule.start_moves for graph in parsed.graphs))
+
+
+class _Changes:
+    """How two bundles differ, in the terms of `wire.Inputs`."""
+
+    def __init__(self, old: Mapping[str, str], new: Mapping[str, str]) -> None:
+        moved = [PurePosixPath(path) for path in _with_folders(old) ^ _with_folders(new)]
+        edited = [PurePosixPath(path) for path in old.keys() & new.keys() if old[path] != new[path]]
+        self._paths = {str(path) for path in moved + edited}
+        self._listed = {str(path).rpartition("/")[0] for path in moved}
+        # A module read from its bytecode leaves no trace of its source, so modules are matched by name.
+        self._modules = {
+            path.parent.name if path.stem == "__init__" else path.name.partition(".")[0] for path in moved + edited
+        }
+        self._paths |= {_bytecode(path) for path in moved + edited if path.suffix == ".py"}
+
+    def affect(self, file: str, inputs: wire.Inputs) -> bool:
+        return not (
+            self._paths.isdisjoint((file, *inputs.paths))
+            and self._listed.isdisjoint(inputs.listed)
+            and self._modules.isdisjoint(inputs.modules)
+        )
+
+
+def _bytecode(path: PurePosixPath) -> str:
+    return str(path.parent / "__pycache__" / f"{path.stem}.{sys.implementation.cache_tag}.pyc")
+
+
+def _with_folders(paths: Iterable[str]) -> set[str]:
+    return {path[: match.start()] for path in paths for match in re.finditer("/|$", path)}
+
+
+def _context(site: Site, code: Code, manifest: Mapping[str, str]) -> str:
+    """A digest of what every file depends on. Plugins are loaded for all, and any file may lie in an archive."""
+    shared = {
+        path: found for path, found in manifest.items() if path.endswith(".zip") or "plugins" in path.split("/")[:-1]
+    }
+    environ = sorted(item for item in os.environ.items() if not _PER_PROCESS.fullmatch(item[0]))
+    return hashlib.sha256(ascii((_release(), code.environment, site.settings, shared, environ)).encode()).hexdigest()
+
+
+@cache
+def _release() -> str:
+    """Tidewheel's own source and the installed packages: a version number would not notice a new deploy from git."""
+    digest = hashlib.sha256(fingerprint().encode())
+    for path in sorted(Path(limits.__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _index_name(code: Code) -> str:
+    return f"parsed/{code.bundle}-{code.environment}.json.z"
+
+
+def _read_index(blobs: Blobs, code: Code, context: str) -> _Index | None:
+    if (data := blobs.get(_index_name(code))) is None:
+        return None
+    try:
+        index = msgspec.json.decode(zlib.decompress(data), type=_Index)
+    except (zlib.error, msgspec.DecodeError):  # Another release wrote it.
+        return None
+    return index if index.context == context else None

@@ -1,0 +1,224 @@
+"""The warm parents that loaders are forked from.
+
+The supervisor has threads, so it cannot fork safely. It starts a zygote, which has none, for each set of requirements.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from tidewheel.runner import cache, marks, venvs, wire
+from tidewheel.runner.bundles import Unpacked
+from tidewheel.runner.installed import search_path
+from tidewheel.runner.logs import Log
+from tidewheel.runner.processes import Child, Process
+from tidewheel.runner.watch import Interrupted, Watch
+
+_BOOT = """
+import json, sys
+path, *arguments = json.loads(sys.argv.pop())
+sys.path[:] = path or sys.path
+from tidewheel.runner.child.main import main
+main(*arguments)
+"""
+_SCRATCH = "tidewheel-"
+_GENERATIONS = 12
+_LINEAGES = 4
+_WARMING_SECONDS = 60
+
+
+@dataclass
+class _Lineage:
+    """Ever warmer copies of the zygote, each a fork of the last, for one set of Airflow settings.
+
+    Libraries are imported in a new fork so that nobody waits for it, and so that a library that crashes or starts a
+    thread spoils nothing. Providers read settings as they are imported, so other settings need another lineage.
+    """
+
+    generations: list[Child] = field(default_factory=list)
+    seen: set[str] = field(default_factory=set)
+    wanted: list[str] = field(default_factory=list)
+    warming: threading.Thread | None = None
+    spare: Child | None = None
+
+
+class Zygote:
+    """Safe to share between threads."""
+
+    def __init__(self, records: Path, environment: cache.Hold | None = None) -> None:
+        self._environment = environment
+        self._environ = dict(os.environ)
+        self._family = marks.new_family()
+        self._lineages: dict[str, _Lineage] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        self._places = count()
+        # Scratch folders sit in the system's temporary folder, where paths are short enough for sockets. A record in
+        # the cache lets a later runner clear one away if Lambda ends us all at once.
+        self._record = cache.hold_new(records, _SCRATCH)
+        self._scratch = _scratch_of(self._record.path)
+        self._scratch.mkdir(0o700)
+        channel, far_end = socket.socketpair()
+        with far_end:
+            python, path = (venvs.python(environment.path), None) if environment else (sys.executable, search_path())
+            arguments = [path, far_end.fileno(), self._family.start, str(self._scratch)]
+            self._process = subprocess.Popen(
+                [python, "-u", "-P", "-c", _BOOT, json.dumps(arguments)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[far_end.fileno()],
+                env=_environ_for(environment),
+                start_new_session=True,  # So that it survives whatever ends our group, and cleans up after it.
+            )
+        self._root = Process(channel, count(self._family.start + 1))
+        for record in records.iterdir():
+            cache.if_unused(record, _clear)
+
+    def fit(self) -> bool:
+        """False once this zygote should make way for a new one."""
+        with self._lock:
+            parents = [self._root, *(each for lineage in self._lineages.values() for each in lineage.generations)]
+            return len(self._lineages) <= _LINEAGES and all(parent.listening() for parent in parents)
+
+    def fork(self, settings: str) -> Child:
+        with self._lock:
+            lineage = self._lineages.setdefault(settings, _Lineage())
+            spare, lineage.spare = lineage.spare, None
+            parent = self._warmest(lineage)
+        if spare is not None:
+            if spare.listening():
+                return spare
+            spare.close()
+        return parent.fork()
+
+    def fork_ahead(self, settings: str) -> None:
+        with self._lock:
+            lineage = self._lineages.get(settings)
+            if lineage is not None and lineage.spare is None and not self._closed:
+                lineage.spare = self._warmest(lineage).fork()
+
+    def environ(self) -> dict[str, str | None]:
+        """What has changed in our environment since the zygote started; on Lambda, the trace id at least."""
+        now = dict(os.environ)
+        if now == self._environ:
+            return {}
+        return {name: now.get(name) for name in now | self._environ if now.get(name) != self._environ.get(name)}
+
+    @contextmanager
+    def place(self) -> Iterator[wire.Place]:
+        work = f"{self._scratch}/{next(self._places)}"
+        place = wire.Place(work, work + ".tmp")
+        try:
+            os.makedirs(place.work)  # With its parent, since systems tidy their temporary folder.
+            os.mkdir(place.temp)
+            yield place
+        finally:
+            cache.remove(place.work)
+            cache.remove(place.temp)
+
+    def warm(self, bundle: Unpacked, settings: str, modules: Iterable[str]) -> None:
+        """Have these libraries imported, in the background, for loaders yet to come."""
+        with self._lock:
+            lineage = self._lineages[settings]
+            new = [module for module in modules if module not in lineage.seen]
+            if not new or self._closed or len(lineage.generations) >= _GENERATIONS:
+                return
+            lineage.seen.update(new)
+            lineage.wanted += new
+            if lineage.warming is None and (held := cache.hold(bundle.hold.path)):
+                lineage.warming = threading.Thread(target=self._keep_warming, args=(lineage, held), daemon=True)
+                lineage.warming.start()
+
+    def settle(self) -> None:
+        """Wait until nothing is being warmed."""
+        with self._lock:
+            threads = [lineage.warming for lineage in self._lineages.values() if lineage.warming]
+        for thread in threads:
+            thread.join()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        self._process.kill()
+        self._process.wait()
+        marks.kill_marked(self._family, set())
+        self.settle()
+        for lineage in self._lineages.values():
+            for child in filter(None, [lineage.spare, *lineage.generations]):
+                child.close()
+        self._root.channel.close()
+        _clear(self._record.path)
+        self._record.release()
+        if self._environment is not None:
+            self._environment.release()
+
+    def _warmest(self, lineage: _Lineage) -> Process:
+        return lineage.generations[-1] if lineage.generations else self._root
+
+    def _keep_warming(self, lineage: _Lineage, held: cache.Hold) -> None:
+        try:
+            while True:
+                with self._lock:
+                    if self._closed or not lineage.wanted:
+                        lineage.warming = None
+                        return
+                    modules, lineage.wanted = lineage.wanted, []
+                self._breed(lineage, wire.Warm(str(Unpacked(held).root), tuple(modules)))
+        finally:
+            held.release()
+
+    def _breed(self, lineage: _Lineage, order: wire.Warm) -> None:
+        child = self._warmest(lineage).fork()
+        watch = Watch(Log(lambda _: None), {}, lambda: not self._closed)
+        deadline = time.monotonic() + _WARMING_SECONDS
+        suspect = None
+        try:
+            watch.start(child, order, deadline)
+            while isinstance(message := watch.message(child, deadline), wire.Importing):
+                suspect = message.module
+        except Interrupted:
+            child.close()
+            if suspect is not None:
+                with self._lock:
+                    lineage.wanted += [name for name in order.modules if not f"{name}.".startswith(f"{suspect}.")]
+            return
+        with self._lock:
+            lineage.generations.append(child)
+            spare, lineage.spare = lineage.spare, None
+        if spare is not None:
+            spare.close()
+
+
+def _environ_for(environment: cache.Hold | None) -> dict[str, str]:
+    environ = dict(os.environ)
+    if sys.platform == "darwin":
+        # Otherwise Objective-C aborts a forked child that so much as looks up the proxy settings.
+        environ["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
+    if environment is not None:
+        # A requirement that this machine already had keeps its scripts where they are.
+        scripts = [str(environment.path / "bin"), sysconfig.get_path("scripts")]
+        environ["PATH"] = os.pathsep.join([*scripts, *os.get_exec_path()])
+        # It would come before the requirements, and on Lambda it holds a boto3. The environment lists its folders last.
+        environ.pop("PYTHONPATH", None)
+    return environ
+
+
+def _scratch_of(record: Path) -> Path:
+    return Path(tempfile.gettempdir(), record.name)
+
+
+def _clear(record: Path) -> None:
+    if record.name.startswith(_SCRATCH):
+        cache.remove(_scratch_of(record))
+        cache.remove(record)
