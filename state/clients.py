@@ -11,7 +11,7 @@ from tidewheel.errors import TidewheelError, Unavailable
 CONNECTIONS = 16
 """How many calls one client makes at once."""
 
-_TRY_AGAIN = ("Throttl", "LimitExceeded", "ThroughputExceeded", "RequestTimeout", "TooManyUpdates", "Conflict")
+_TRY_AGAIN = ("Throttl", "RequestLimit", "ThroughputExceeded", "RequestTimeout", "TooManyUpdates", "Conflict")
 
 
 class Refused(TidewheelError):

@@ -62,6 +62,8 @@ class DynamoStore:
         if DUE in change:
             shard = crc32((key.partition + key.sort).encode()) % SHARDS
             change = {**change, "shard": None if change[DUE] is None else shard}
+        # A write that only checks still needs an action, so it removes a field that no item has.
+        change = change or {"(nothing)": None}
         try:
             reply = self._call(
                 "update_item",
@@ -99,25 +101,24 @@ class DynamoStore:
             if limit is not None:
                 request["Limit"] = limit - len(rows)
             reply = self._call("query", **request)
-            # A row that has only its key left is an empty item, which is one that does not exist.
-            rows += [(row["sk"]["S"], item) for row in reply["Items"] if (item := _item(row))]
+            rows += [(row["sk"]["S"], _item(row)) for row in reply["Items"]]
             if "LastEvaluatedKey" not in reply:
                 break
             request["ExclusiveStartKey"] = reply["LastEvaluatedKey"]
         return rows
 
     def due(self, until: int) -> Iterator[tuple[Key, int]]:
-        from pynamodb.exceptions import QueryError
+        from pynamodb.exceptions import QueryError, VerboseClientError
 
         for shard in range(SHARDS):
             try:
                 for row in self.model.by_due.query(shard, self.model.due <= until):
                     yield Key(row.pk, row.sk), int(row.due)
             except QueryError as error:
-                # pynamodb wraps botocore's error, twice if it is a reply, and drops the status code on the way.
-                cause = error.cause or error
+                # pynamodb wraps botocore's error. It wraps an error reply twice, and only the innermost has the status.
+                cause = error.cause.__cause__ if isinstance(error.cause, VerboseClientError) else error.cause
                 with translated("dynamodb"):
-                    raise (cause.__cause__ if error.cause_response_code and cause.__cause__ else cause) from None
+                    raise cause or error from None
 
     def _call(self, operation: str, **parameters: Any) -> Any:
         return self._clients.call("dynamodb", operation, TableName=self._table, **parameters)

@@ -8,7 +8,7 @@ from pynamodb.indexes import GlobalSecondaryIndex, KeysOnlyProjection
 from pynamodb.models import Model
 
 
-class DueIndex(GlobalSecondaryIndex["Row"]):
+class DueIndex(GlobalSecondaryIndex["Row"]):  # type: ignore[no-untyped-call]
     """Sparse, since most items have no due time. Keys only, so that writing any other field costs it nothing."""
 
     class Meta:

@@ -1,0 +1,40 @@
+"""Serves the work and polls queues. The only function that runs user code, the parsing of DAG files included."""
+
+# ruff: noqa: E402
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tidewheel.runner.forks import ForkRunner
+from tidewheel.state.deployment import current
+
+deployment = current()
+# The runner starts a process in the background, which warms up while the slow imports below are made.
+runner = ForkRunner(deployment.ports.blobs, deployment.vault, Path(tempfile.gettempdir(), "tidewheel"))
+
+import msgspec
+from aws_lambda_powertools.utilities.batch.types import PartialItemFailureResponse
+from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from tidewheel.engine.core import Engine
+from tidewheel.engine.messages import Publish, Work
+from tidewheel.engine.worker import Worker
+from tidewheel.functions import batches
+from tidewheel.functions.telemetry import logger
+
+worker = Worker(Engine(deployment.ports), runner, deployment.source)
+decode = msgspec.json.Decoder(Work | Publish).decode
+
+
+@logger.inject_lambda_context
+def handler(event: dict[str, Any], context: LambdaContext) -> PartialItemFailureResponse:
+    deadline = deployment.ports.clock.now() + context.get_remaining_time_in_millis()
+
+    def work(record: SQSRecord) -> None:
+        # Before the work, so that an invocation which runs out of memory has said which run it served.
+        logger.info(record.body)
+        worker.handle(decode(record.body), deadline)
+
+    return batches.process(event, work, deployment.queue)

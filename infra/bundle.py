@@ -1,0 +1,172 @@
+"""Builds the zip that all the functions share, without Docker.
+
+The libraries are installed by uv at the versions found in this environment, then zipped once. Our own package is
+appended to a copy. Both steps are cached by content, so a repeated synth builds nothing.
+"""
+
+import hashlib
+import platform
+import re
+import shutil
+import sys
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterable, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+
+import tidewheel
+from tidewheel.errors import BadInput
+from tidewheel.infra import tools
+from tidewheel.infra.options import Options
+from tidewheel.limits import MB
+
+LIMIT = 250 * MB
+"""Lambda's, for a function's unzipped code."""
+
+PROVIDERS: tuple[str, ...] = ()
+"""Pinned Airflow providers to ship. They go in without their dependencies, which would bring Airflow itself."""
+PROVIDER_LIBRARIES: tuple[str, ...] = ()
+"""What those providers need besides Airflow. These are resolved together with our own libraries."""
+
+_NOT_ON_LAMBDA = frozenset({"rich", "typer", "watchfiles"})
+_OUR_PARTS_NOT_ON_LAMBDA = frozenset({"cli", "infra", "local", "ui"})
+_CPUS = {"arm64": "aarch64", "x86_64": "x86_64"}
+_GLIBC = "manylinux_2_34"
+"""That of Amazon Linux 2023, which every Python from 3.12 runs on."""
+_HOST_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+class Target(Struct, frozen=True):
+    python: str
+    architecture: str
+    wheels: str | None
+    """uv's name for the platform; None for this machine."""
+
+    @classmethod
+    def of(cls, options: Options) -> Self:
+        if options.platform == "host":
+            return cls(_HOST_PYTHON, host_architecture(), None)
+        return cls(options.python, options.platform, f"{_CPUS[options.platform]}-{_GLIBC}")
+
+
+def host_architecture() -> str:
+    return "arm64" if platform.machine() in ("arm64", "aarch64") else "x86_64"
+
+
+def build(target: Target, limit: int = LIMIT) -> Path:
+    """The zip, in a folder whose name changes whenever its content does."""
+    interpreter = _interpreter(target.python)
+    pins = sorted({f"{found.name}=={found.version}" for found in metadata.distributions() if found.name})
+    recipe = (target, sys.platform, bool(interpreter), _requirements(), pins, Path(__file__).read_bytes())
+    libraries_key = _digest(recipe)
+    sources = _our_files()
+
+    def zip_libraries(folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            _install(target, pins, Path(scratch, "pins.txt"), Path(scratch, "task"))
+            _append(Path(scratch, "task"), folder / "libraries.zip", interpreter)
+
+    def zip_everything(folder: Path) -> None:
+        libraries = tools.cached(f"libraries/{libraries_key}", zip_libraries)
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, content in sources.items():
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(scratch, name).write_bytes(content)
+            shutil.copyfile(libraries / "libraries.zip", folder / "function.zip")
+            _append(Path(scratch), folder / "function.zip", interpreter)
+
+    archive = tools.cached(f"functions/{_digest((libraries_key, sources))}", zip_everything) / "function.zip"
+    tools.prune("libraries", keep=4)
+    tools.prune("functions", keep=8)
+    _check_size(archive, limit)
+    return archive
+
+
+def _requirements() -> list[str]:
+    ours = [line for line in metadata.requires("tidewheel") or () if "extra ==" not in line]
+    return [line for line in ours if re.split(r"[^\w.-]", line)[0] not in _NOT_ON_LAMBDA] + [*PROVIDER_LIBRARIES]
+
+
+def _install(target: Target, pins: Sequence[str], constraints: Path, root: Path) -> None:
+    constraints.write_text("\n".join(pins))
+    command: list[str | Path] = ["pip", "install", "--target", root, "--python", sys.executable]
+    command += ["--only-binary", ":all:", "--link-mode", "copy", "--no-installer-metadata"]
+    if target.wheels:
+        command += ["--python-platform", target.wheels, "--python-version", target.python]
+    tools.uv(*command, "--constraints", constraints, *_requirements())
+    if PROVIDERS:
+        tools.uv(*command, "--no-deps", *PROVIDERS)
+    # The worker installs users' requirements with uv. The other scripts name this machine's interpreter.
+    for script in (root / "bin").iterdir():
+        if script.name != "uv":
+            script.unlink()
+    for record in root.glob("*.dist-info/RECORD"):
+        lines = record.read_text().splitlines(keepends=True)
+        record.write_text("".join(line for line in lines if not line.startswith("bin/")))
+    (root / ".lock").unlink(missing_ok=True)
+
+
+def _our_files() -> dict[str, bytes]:
+    package = Path(tidewheel.__file__).parent
+    files = {}
+    for part in sorted(package.iterdir()):
+        if part.name not in _OUR_PARTS_NOT_ON_LAMBDA:
+            # Part by part, because a walk from the top would not follow a checkout's symbolic links.
+            for path in _files_in(part) if part.is_dir() else [part]:
+                if "__pycache__" not in path.parts:
+                    files[path.relative_to(package.parent).as_posix()] = path.read_bytes()
+    version = metadata.version("tidewheel")
+    description = f"Metadata-Version: 2.1\nName: tidewheel\nVersion: {version}\n"
+    return files | {f"tidewheel-{version}.dist-info/METADATA": description.encode()}
+
+
+def _interpreter(version: str) -> str | None:
+    """One that writes bytecode for the target. uv fetches it if it must, unless its settings forbid that."""
+    if version == _HOST_PYTHON:
+        return sys.executable
+    try:
+        return tools.uv("run", "--no-project", "--python", version, "python", "-c", "import sys;print(sys.executable)")
+    except tools.ToolFailed:
+        warnings.warn(
+            f"Python {version} is not to be had here, so the functions ship without bytecode and start more slowly. "
+            f"Install it, for example with `uv python install {version}`, and deploy again.",
+            stacklevel=1,
+        )
+        return None
+
+
+def _append(root: Path, archive: Path, interpreter: str | None) -> None:
+    if interpreter:
+        # Lambda's code folder is read-only, so without this every cold start compiles everything again. A zip does
+        # not keep times well enough for Python to check bytecode by them.
+        options = ("-q", "-j0", "--invalidation-mode", "unchecked-hash", "-s", root, "-p", "/var/task")
+        tools.run(interpreter, "-I", "-m", "compileall", *options, root)
+    with zipfile.ZipFile(archive, "a") as output:
+        for path in _files_in(root):
+            entry = zipfile.ZipInfo(path.relative_to(root).as_posix())
+            entry.external_attr = (0o100755 if path.stat().st_mode & 0o100 else 0o100644) << 16
+            output.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED, 1)
+
+
+def _check_size(archive: Path, limit: int) -> None:
+    sizes: dict[str, int] = {}
+    with zipfile.ZipFile(archive) as contents:
+        for entry in contents.infolist():
+            top = entry.filename.partition("/")[0]
+            sizes[top] = sizes.get(top, 0) + entry.file_size
+    if (total := sum(sizes.values())) > limit:
+        largest = ", ".join(f"{top} ({sizes[top] // MB} MB)" for top in sorted(sizes, key=sizes.__getitem__)[:-4:-1])
+        raise BadInput(f"The functions' code is {total // MB} MB; Lambda takes {limit // MB}. The largest: {largest}.")
+
+
+def _files_in(folder: Path) -> Iterable[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:24]

@@ -1,0 +1,101 @@
+"""What can be chosen about a deployment. docs/deploying.md describes each option for users."""
+
+import difflib
+import json
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta, Struct
+
+from tidewheel.errors import BadInput
+
+Platform = Literal["arm64", "x86_64", "host"]
+Concurrency = Annotated[int, Meta(ge=2, le=1000)]
+"""The range that Lambda allows for a queue."""
+SecretsPrefix = Annotated[str, Meta(pattern=r"^[\w.-]+(/[\w.-]+)*$")]
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """Ids and ARNs are plain strings, so they can come from cdk.json or be tokens from other constructs."""
+
+    python: Literal["3.12", "3.13", "3.14"] = "3.13"
+    platform: Platform = "arm64"
+    """`host` is this machine's Python, system and CPU, for an emulator that runs functions as plain processes."""
+    memory_mb: Annotated[int, Meta(ge=512, le=10_240)] = 1769
+    """The default buys exactly one CPU."""
+    timeout_seconds: Annotated[int, Meta(ge=60, le=1800)] = 900
+    storage_mb: Annotated[int, Meta(ge=512, le=10_240)] = 4096
+
+    # With the scheduler these add up to 10, a new account's quota. Past the quota, messages that never ran go dead.
+    concurrency: Concurrency = 5
+    poll_concurrency: Concurrency = 2
+    router_concurrency: Concurrency = 2
+
+    alert_email: str | None = None
+    invocations_alarm: Annotated[int, Meta(ge=1)] = 50_000
+    """Invocations of the worker, or of the router, in an hour."""
+
+    task_policy_arns: tuple[str, ...] = ()
+    task_statements: tuple[dict[str, Any], ...] = ()
+    variables_prefix: SecretsPrefix = "airflow/variables"
+    connections_prefix: SecretsPrefix = "airflow/connections"
+
+    dags_bucket: str | None = None
+    dags_prefix: str = ""
+
+    subnet_ids: tuple[str, ...] = ()
+    security_group_ids: tuple[str, ...] = ()
+    efs_access_point_arn: str | None = None
+    efs_path: Annotated[str, Meta(pattern=r"^/mnt/[\w.-]+$")] = "/mnt/efs"
+
+    def __post_init__(self) -> None:
+        if bool(self.subnet_ids) != bool(self.security_group_ids):
+            raise BadInput("To put tasks in a VPC, set both subnet_ids and security_group_ids.")
+        if self.efs_access_point_arn and not self.subnet_ids:
+            raise BadInput("EFS is reached through a VPC: with efs_access_point_arn, set subnet_ids too.")
+        if self.dags_prefix and not self.dags_bucket:
+            raise BadInput("dags_prefix names a folder in an existing bucket: set dags_bucket too.")
+
+    @property
+    def dags_folder(self) -> str:
+        """The prefix as S3 needs it: without the slash, `dags` would take in `dags-old/` too."""
+        return f"{folder}/" if (folder := self.dags_prefix.strip("/")) else ""
+
+    def checked(self) -> Self:
+        """The same options, if each is within its range. A constructor call alone does not look."""
+        return self.from_context(msgspec.to_builtins(self))
+
+    @classmethod
+    def from_context(cls, context: Mapping[str, Any]) -> Self:
+        """Read cdk.json's context and `-c name=value`, where a list is JSON or has commas."""
+        defaults = msgspec.structs.asdict(cls())
+        for name in context.keys() - defaults.keys():
+            # The context holds the CDK's own settings too, so only what resembles an option is taken for a slip.
+            plain = re.sub(r"\W", "_", name.lower())
+            if close := difflib.get_close_matches(plain, defaults, 1, 0.75):
+                raise BadInput(f"There is no option {name!r}. Did you mean {close[0]!r}?")
+        given = {name: context[name] for name in context.keys() & defaults.keys()}
+        for name, value in given.items():
+            if isinstance(value, str) and isinstance(defaults[name], tuple):
+                given[name] = _items(name, value)
+        try:
+            return msgspec.convert(given, cls, strict=False)
+        except msgspec.ValidationError as error:
+            raise BadInput(f"Bad option: {str(error).replace('$.', '')}.") from error
+
+
+def stack_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]{0,127}", name):
+        raise BadInput(f"{name!r} cannot name a stack. Begin with a letter, and use only letters, digits and hyphens.")
+    return name
+
+
+def _items(name: str, text: str) -> Any:
+    if not text.lstrip().startswith("["):
+        return text.replace(",", " ").split()
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise BadInput(f"The option {name} is not valid JSON: {error}.") from error

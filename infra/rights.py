@@ -1,0 +1,76 @@
+"""What each function may do: the calls that the adapters make, and no others."""
+
+from collections.abc import Sequence
+
+from aws_cdk import ArnFormat, Stack
+from aws_cdk import aws_dynamodb as dynamodb
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_sns as sns
+from aws_cdk import aws_sqs as sqs
+
+from tidewheel.infra.options import Options
+from tidewheel.state.table import DueIndex
+
+Statements = list[iam.PolicyStatement]
+
+
+def ports(table: dynamodb.Table, data: s3.IBucket, queues: Sequence[sqs.Queue], alerts: sns.Topic) -> Statements:
+    return [
+        _allow("dynamodb", "GetItem BatchGetItem Query UpdateItem DeleteItem", table.table_arn),
+        _allow("s3", "GetObject PutObject", data.arn_for_objects("*")),
+        # Without this, S3 answers a read of a missing key with "forbidden".
+        _allow("s3", "ListBucket", data.bucket_arn),
+        _allow("sqs", "SendMessage", *(queue.queue_arn for queue in queues)),
+        _allow("sns", "Publish", alerts.topic_arn),
+    ]
+
+
+def due_index(table: dynamodb.Table) -> Statements:
+    return [_allow("dynamodb", "Query", f"{table.table_arn}/index/{DueIndex.Meta.index_name}")]
+
+
+def files(dags: s3.IBucket, folder: str, inbox: s3.IBucket) -> Statements:
+    code = dags.arn_for_objects(f"{folder}*")
+    return [
+        _allow("s3", "ListBucket ListBucketVersions", dags.bucket_arn, inbox.bucket_arn),
+        _allow("s3", "GetObject GetObjectVersion", code, inbox.arn_for_objects("*")),
+        # A denial, so that a broad policy given to tasks still does not let them change the code that runs next.
+        iam.PolicyStatement(effect=iam.Effect.DENY, actions=["s3:PutObject*", "s3:DeleteObject*"], resources=[code]),
+    ]
+
+
+def vault(stack: Stack, options: Options) -> Statements:
+    def parameters(prefix: str) -> str:
+        return stack.format_arn(service="ssm", resource="parameter", resource_name=f"{prefix}/*")
+
+    def secrets(prefix: str) -> str:
+        colon = ArnFormat.COLON_RESOURCE_NAME
+        return stack.format_arn(
+            service="secretsmanager", resource="secret", resource_name=f"{prefix}/*", arn_format=colon
+        )
+
+    prefixes = options.variables_prefix, options.connections_prefix
+    return [
+        _allow("ssm", "GetParameter", *map(parameters, prefixes)),
+        _allow("ssm", "PutParameter DeleteParameter", parameters(options.variables_prefix)),
+        _allow("secretsmanager", "GetSecretValue", *map(secrets, prefixes)),
+    ]
+
+
+def network(stack: Stack, options: Options) -> Statements:
+    statements = []
+    if options.subnet_ids:
+        interfaces = "CreateNetworkInterface DeleteNetworkInterface DescribeNetworkInterfaces DescribeSubnets"
+        # Lambda refuses a role that does not have these on every resource.
+        statements.append(_allow("ec2", f"{interfaces} AssignPrivateIpAddresses UnassignPrivateIpAddresses", "*"))
+    if options.efs_access_point_arn:
+        file_systems = stack.format_arn(service="elasticfilesystem", resource="file-system", resource_name="*")
+        mount = _allow("elasticfilesystem", "ClientMount ClientWrite", file_systems)
+        mount.add_condition("StringEquals", {"elasticfilesystem:AccessPointArn": options.efs_access_point_arn})
+        statements.append(mount)
+    return statements
+
+
+def _allow(service: str, actions: str, *resources: str) -> iam.PolicyStatement:
+    return iam.PolicyStatement(actions=[f"{service}:{action}" for action in actions.split()], resources=[*resources])

@@ -1,0 +1,44 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from tidewheel.errors import BadInput
+from tidewheel.infra import Options
+
+
+def test_the_command_lines_text_becomes_typed_options():
+    context = {"memory_mb": "2048", "task_policy_arns": "a, b", "task_statements": '[{"Action": "x"}]'}
+    others = {"stack": "A", "@aws-cdk/core:checkSecretUsage": True, "acknowledged-issue-numbers": [1]}
+    options = Options(memory_mb=2048, task_policy_arns=("a", "b"), task_statements=({"Action": "x"},))
+    assert Options.from_context(context | others) == options
+
+
+@pytest.mark.parametrize(
+    ("context", "message"),
+    [
+        ({"memory": "2048"}, "Did you mean 'memory_mb'"),
+        ({"alertEmail": "a@example.com"}, "Did you mean 'alert_email'"),
+        ({"memory_mb": "lots"}, "memory_mb"),
+        ({"concurrency": 1}, ">= 2 .*concurrency"),
+        ({"python": "3.9"}, "python"),
+        ({"task_statements": "[{"}, "not valid JSON"),
+        ({"subnet_ids": "subnet-1"}, "security_group_ids"),
+        ({"efs_access_point_arn": "arn"}, "subnet_ids"),
+        ({"efs_path": "/data"}, "efs_path"),
+        ({"dags_prefix": "dags"}, "dags_bucket"),
+    ],
+)
+def test_a_bad_option_is_named(context, message):
+    with pytest.raises(BadInput, match=message):
+        Options.from_context(context)
+
+
+def test_options_made_in_python_are_checked_too():
+    with pytest.raises(BadInput, match="timeout_seconds"):
+        Options(timeout_seconds=5).checked()
+
+
+def test_the_manual_lists_every_option():
+    manual = (Path(__file__).parents[2] / "docs/deploying.md").read_text()
+    assert {*Options.__struct_fields__} <= {*re.findall(r"`(\w+)`", manual)}

@@ -1,0 +1,208 @@
+"""What the emulator accepts without looking, and AWS would not."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+pytestmark = [pytest.mark.stack, pytest.mark.filterwarnings("ignore:Python .* is not to be had")]
+
+ACCESS_POINT = "arn:aws:elasticfilesystem:us-east-1:123456789012:access-point/fsap-0123456789abcdef0"
+POLICY = "arn:aws:iam::123456789012:policy/warehouse"
+STATEMENT = {"Effect": "Allow", "Action": "glue:StartJobRun", "Resource": "arn:aws:glue:us-east-1:123456789012:job/a"}
+
+
+class Template:
+    def __init__(self, artifact):
+        self.path, self.body = Path(artifact.template_full_path), artifact.template
+
+    def all(self, kind):
+        return {id: found for id, found in self.body["Resources"].items() if found["Type"] == f"AWS::{kind}"}
+
+    def properties(self, kind):
+        return [found["Properties"] for found in self.all(kind).values()]
+
+    def one(self, kind, name):
+        (found,) = [found for id, found in self.all(kind).items() if id[:-8] == f"Tw{name}"]
+        return found["Properties"]
+
+    def target(self, reference):
+        return self.body["Resources"][reference["Fn::GetAtt"][0]]["Properties"]
+
+    def statements(self, function):
+        return self.one("IAM::Policy", f"{function}RoleDefaultPolicy")["PolicyDocument"]["Statement"]
+
+    def actions(self, function, on="", effect="Allow"):
+        matching = [s for s in self.statements(function) if s["Effect"] == effect and on in json.dumps(s["Resource"])]
+        return {action for s in matching for action in ([s["Action"]] if isinstance(s["Action"], str) else s["Action"])}
+
+
+@pytest.fixture(scope="module")
+def default(synth):
+    return Template(synth())
+
+
+@pytest.fixture(scope="module")
+def custom(synth):
+    return Template(
+        synth(
+            stack="Second",
+            memory_mb="3008",
+            timeout_seconds="300",
+            storage_mb=10240,
+            concurrency=100,
+            alert_email="ops@example.com",
+            task_policy_arns=POLICY,
+            task_statements=[STATEMENT],
+            dags_bucket="company-airflow",
+            dags_prefix="/dags",
+            subnet_ids="subnet-0123456789abcdef0,subnet-0123456789abcdef1",
+            security_group_ids=["sg-0123456789abcdef0"],
+            efs_access_point_arn=ACCESS_POINT,
+        )
+    )
+
+
+@pytest.fixture(params=["default", "custom"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_cfn_lint_finds_nothing(either):
+    from cfnlint.api import lint
+
+    # W3005 is a DependsOn that a reference already implies, which the CDK writes for every function's role.
+    assert [match for match in lint(either.path.read_text(), regions=["us-east-1"]) if match.rule.id != "W3005"] == []
+
+
+def test_cdk_nag_reports_a_wildcard_that_is_not_ours(synth):
+    """Every other synth here shows that it reports nothing else."""
+    with pytest.raises(RuntimeError, match=r"IAM5\[Action::glue:\*\]|[Vv]alidation"):
+        synth(task_statements=[STATEMENT | {"Action": "glue:*"}])
+
+
+def test_functions_that_loop_on_purpose_may(default):
+    loops = {name: default.one("Lambda::Function", name)["RecursiveLoop"] for name in ("Worker", "Router", "Scheduler")}
+    assert loops == {"Worker": "Allow", "Router": "Allow", "Scheduler": "Terminate"}
+
+
+def test_the_default_fits_a_new_account(default):
+    functions = default.properties("Lambda::Function")
+    assert len(functions) == 3
+    for function in functions:
+        assert (function["Architectures"], function["Runtime"]) == (["arm64"], "python3.13")
+        assert function["MemorySize"] <= 3008
+        assert not {"ReservedConcurrentExecutions", "VpcConfig"} & function.keys()
+    mappings = default.properties("Lambda::EventSourceMapping")
+    assert sum(mapping["ScalingConfig"]["MaximumConcurrency"] for mapping in mappings) + 1 <= 10
+
+
+def test_each_queue_can_be_consumed_and_has_dead_letters_with_an_alarm(either):
+    alarmed = json.dumps([alarm["Dimensions"] for alarm in either.properties("CloudWatch::Alarm")])
+    mappings = either.all("Lambda::EventSourceMapping")
+    assert len(mappings) == 3
+    for id, found in mappings.items():
+        mapping, reader = found["Properties"], id[2:8]
+        queue = either.target(mapping["EventSourceArn"])
+        assert queue["VisibilityTimeout"] > either.one("Lambda::Function", reader)["Timeout"]
+        assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
+        assert mapping["BatchSize"] == (1 if reader == "Worker" else 10)
+        assert "MaximumBatchingWindowInSeconds" not in mapping
+        needed = {"ReceiveMessage", "DeleteMessage", "GetQueueAttributes", "ChangeMessageVisibility"}
+        assert {f"sqs:{name}" for name in needed} <= either.actions(reader, mapping["EventSourceArn"]["Fn::GetAtt"][0])
+        dead = queue["RedrivePolicy"]["deadLetterTargetArn"]
+        assert either.target(dead)["MessageRetentionPeriod"] == 14 * 86400
+        assert dead["Fn::GetAtt"][0] in alarmed
+
+
+def test_the_rule_ticks_each_minute_and_may_call_the_scheduler(default):
+    ((id, rule),) = default.all("Events::Rule").items()
+    (permission,) = default.properties("Lambda::Permission")
+    assert rule["Properties"]["ScheduleExpression"] == "cron(* * * * ? *)"
+    assert (permission["Principal"], permission["SourceArn"]["Fn::GetAtt"][0]) == ("events.amazonaws.com", id)
+    assert permission["FunctionName"] == rule["Properties"]["Targets"][0]["Arn"]
+
+
+def test_alarms_can_reach_the_topic_and_silence_is_one(default):
+    (topic,) = default.all("SNS::Topic")
+    assert all(alarm["AlarmActions"] == [{"Ref": topic}] for alarm in default.properties("CloudWatch::Alarm"))
+    assert "cloudwatch.amazonaws.com" in json.dumps(default.properties("SNS::TopicPolicy"))
+    assert default.one("CloudWatch::Alarm", "AlarmsSchedulerSilent")["TreatMissingData"] == "breaching"
+    assert default.one("CloudWatch::Alarm", "AlarmsWorkerRunaway")["MetricName"] == "Invocations"
+
+
+def test_data_outlives_the_stack_under_ids_that_never_change(default):
+    kept = default.all("S3::Bucket") | default.all("DynamoDB::Table")
+    assert kept.keys() == {"TwTableDF9FFBA7", "TwDags976D600C", "TwInbox307B3CA7", "TwData6290EAA7"}
+    assert {(found["DeletionPolicy"], found["UpdateReplacePolicy"]) for found in kept.values()} == {("Retain",) * 2}
+    table = default.one("DynamoDB::Table", "Table")
+    assert (table["BillingMode"], "TimeToLiveSpecification" in table) == ("PAY_PER_REQUEST", False)
+    assert table["PointInTimeRecoverySpecification"]["PointInTimeRecoveryEnabled"]
+    assert table["GlobalSecondaryIndexes"][0]["Projection"] == {"ProjectionType": "KEYS_ONLY"}
+    assert "ExpirationInDays" not in json.dumps(kept).replace("NoncurrentVersionExpirationInDays", "")
+
+
+def test_buckets_wait_for_the_right_to_notify(default):
+    notifying = [b for b in default.all("S3::Bucket").values() if "NotificationConfiguration" in b["Properties"]]
+    assert [[name[:-8] for name in bucket["DependsOn"]] for bucket in notifying] == [["TwEventsPolicy"]] * 2
+
+
+def test_nothing_is_public(either):
+    assert all(all(b["PublicAccessBlockConfiguration"].values()) for b in either.properties("S3::Bucket"))
+    for kind in ("S3::BucketPolicy", "SQS::QueuePolicy", "SNS::TopicPolicy"):
+        for policy in either.properties(kind):
+            for statement in policy["PolicyDocument"]["Statement"]:
+                assert statement["Effect"] == "Deny" or ("Service" in statement["Principal"] and statement["Condition"])
+
+
+def test_only_the_worker_reaches_code_and_secrets_and_it_cannot_write_code(default):
+    reads = {"s3:GetObject", "s3:GetObjectVersion", "s3:ListBucket", "s3:ListBucketVersions"}
+    assert default.actions("Worker", "TwDags") == reads
+    assert default.actions("Worker", "TwDags", "Deny") == {"s3:PutObject*", "s3:DeleteObject*"}
+    assert default.actions("Worker", "connections") == {"ssm:GetParameter", "secretsmanager:GetSecretValue"}
+    for function in ("Router", "Scheduler"):
+        assert not default.actions(function, "TwDags") | default.actions(function, "airflow/")
+    assert not any("ManagedPolicyArns" in role for role in default.properties("IAM::Role"))
+    assert not any(default.actions(function, '"*"') for function in ("Worker", "Router", "Scheduler"))
+
+
+def test_stacks_coexist_because_nothing_has_a_fixed_name(either):
+    names = {"BucketName", "TableName", "QueueName", "TopicName", "RoleName", "AlarmName", "LogGroupName", "Name"}
+    assert not any(names & found.get("Properties", {}).keys() for found in either.body["Resources"].values())
+    assert not any("FunctionName" in function for function in either.properties("Lambda::Function"))
+    assert not any("Export" in output for output in either.body["Outputs"].values())
+
+
+def test_what_is_billed_while_idle_stays_under_two_dollars(default):
+    kinds = Counter(found["Type"].removeprefix("AWS::") for found in default.body["Resources"].values())
+    services = {kind.partition("::")[0] for kind in kinds}
+    assert services == {"S3", "DynamoDB", "SQS", "SNS", "Lambda", "IAM", "Logs", "Events", "CloudWatch"}
+    ticks, polls = 730 * 60, 5 * 730 * 3600 / 20
+    scheduler_gb = default.one("Lambda::Function", "Scheduler")["MemorySize"] / 1024
+    tick = 0.20e-6 + 0.2 * scheduler_gb * 0.0000133334 + 4 * 0.125e-6
+    assert kinds["Lambda::EventSourceMapping"] * polls * 0.40e-6 + kinds["CloudWatch::Alarm"] * 0.10 + ticks * tick < 2
+
+
+def test_options_reach_the_worker_alone(custom):
+    worker = custom.one("Lambda::Function", "Worker")
+    assert (worker["MemorySize"], worker["Timeout"], worker["EphemeralStorage"]) == (3008, 300, {"Size": 10240})
+    assert len(worker["VpcConfig"]["SubnetIds"]) == 2
+    assert worker["FileSystemConfigs"] == [{"Arn": ACCESS_POINT, "LocalMountPath": "/mnt/efs"}]
+    assert worker["Environment"]["Variables"]["TIDEWHEEL_EFS_PATH"] == "/mnt/efs"
+    assert custom.one("Lambda::EventSourceMapping", "WorkerWork")["ScalingConfig"] == {"MaximumConcurrency": 100}
+    assert custom.one("IAM::Role", "WorkerRole")["ManagedPolicyArns"] == [POLICY]
+    extra = {"glue:StartJobRun", "ec2:CreateNetworkInterface", "elasticfilesystem:ClientMount"}
+    assert extra <= custom.actions("Worker") - custom.actions("Router") - custom.actions("Scheduler")
+    assert "VpcConfig" not in custom.one("Lambda::Function", "Router")
+    assert custom.one("SNS::Subscription", "Email")["Endpoint"] == "ops@example.com"
+
+
+def test_an_existing_dag_bucket_is_watched_and_left_alone(custom):
+    assert len(custom.all("S3::Bucket")) == 2
+    assert not any(found["Type"].startswith("Custom::") for found in custom.body["Resources"].values())
+    detail = custom.one("Events::Rule", "DagsChanged")["EventPattern"]["detail"]
+    assert detail == {"bucket": {"name": ["company-airflow"]}, "object": {"key": [{"prefix": "dags/"}]}}
+    assert "events.amazonaws.com" in json.dumps(custom.one("SQS::QueuePolicy", "EventsPolicy"))
+    assert custom.actions("Worker", "company-airflow/dags/*") == {"s3:GetObject", "s3:GetObjectVersion"}
+    assert custom.body["Outputs"]["DagsPrefix"] == {"Value": "dags/"}
