@@ -10,6 +10,7 @@ import re
 import shutil
 import sys
 import tempfile
+import tomllib
 import warnings
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -88,7 +89,11 @@ def build(target: Target, limit: int = LIMIT) -> Path:
 
 
 def _requirements() -> list[str]:
-    ours = [line for line in metadata.requires("tidewheel") or () if "extra ==" not in line]
+    source = Path(tidewheel.__file__).parents[1]
+    if source.name == "src":  # In a checkout the installed metadata may be older than the code that we ship.
+        ours = tomllib.loads((source.parent / "pyproject.toml").read_text())["project"]["dependencies"]
+    else:
+        ours = [line for line in metadata.requires("tidewheel") or () if "extra ==" not in line]
     return [line for line in ours if re.split(r"[^\w.-]", line)[0] not in _NOT_ON_LAMBDA] + [*PROVIDER_LIBRARIES]
 
 

@@ -49,25 +49,23 @@ class Emulator:
     def environment(self) -> dict[str, str]:
         """For a child process: our own environment, with every trace of a real account replaced."""
         ours = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-        return ours | self.variables | {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
+        return {
+            **ours,
+            **self.variables,
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            # The CDK remembers there which account a key belongs to, and ours is not a real one.
+            "CDK_HOME": str(tools.cache_folder() / "emulator-cdk-home"),
+        }
 
     def clients(self) -> Clients:
         return Clients(self.variables)
 
-    @contextmanager
-    def cdk(self) -> Iterator[Cdk]:
-        # The CDK remembers accounts in its home folder, and this one must not be taken for a real one later.
-        with tempfile.TemporaryDirectory() as home:
-            trust = {"NODE_EXTRA_CA_CERTS": self.certificate} if self.certificate else {}
-            yield Cdk({**self.environment(), **trust, "CDK_HOME": home})
-
     def bootstrap(self) -> None:
-        with self.cdk() as cdk:
-            cdk.bootstrap(ACCOUNT, REGION)
+        Cdk(self.environment()).bootstrap(ACCOUNT, REGION)
 
     def deploy(self, stack: str, context: Mapping[str, str] | None = None) -> dict[str, str]:
-        with self.cdk() as cdk:
-            return cdk.deploy(stack, {**(context or {}), "platform": self.platform})
+        return Cdk(self.environment()).deploy(stack, {**(context or {}), "platform": self.platform})
 
     def wait(self) -> None:
         """Until interrupted: the emulator has no reason to end by itself."""

@@ -13,8 +13,12 @@ def accept(construct: Construct, rule: str, reason: str) -> None:
 
 def accept_wildcards(role: iam.Role, statement: iam.PolicyStatement) -> None:
     """For our own statements only: a wildcard in one that a user adds is still reported."""
+    if statement.effect == iam.Effect.DENY:
+        return
+    if "sqs:SendMessage*" in statement.actions:
+        accept(role, "IAM5[Action::sqs:SendMessage*]", "On AWS it matches SendMessage alone.")
     for resource in statement.resources:
-        if resource.endswith("*") and statement.effect == iam.Effect.ALLOW:
+        if resource.endswith("*"):
             reason = "Lambda requires it in a VPC." if resource == "*" else "The names below it are made at run time."
             accept(role, f"IAM5[Resource::{_as_reported(Stack.of(role).resolve(resource))}]", reason)
 

@@ -21,7 +21,8 @@ def ports(table: dynamodb.Table, data: s3.IBucket, queues: Sequence[sqs.Queue], 
         _allow("s3", "GetObject PutObject", data.arn_for_objects("*")),
         # Without this, S3 answers a read of a missing key with "forbidden".
         _allow("s3", "ListBucket", data.bucket_arn),
-        _allow("sqs", "SendMessage", *(queue.queue_arn for queue in queues)),
+        # AWS lets SendMessage cover batches, while MiniStack asks for SendMessageBatch, which is no action on AWS.
+        _allow("sqs", "SendMessage*", *(queue.queue_arn for queue in queues)),
         _allow("sns", "Publish", alerts.topic_arn),
     ]
 

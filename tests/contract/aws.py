@@ -1,7 +1,7 @@
 """Fresh resources on an emulator, and a server that misbehaves as the emulators never do."""
 
-import itertools
 import json
+import os
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -9,11 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from tidewheel.infra.emulator import Emulator
 from tidewheel.state.store import DynamoStore
 
-_numbers = itertools.count()
-
 
 def new_name():
-    return f"test-{next(_numbers)}"
+    return f"test-{os.urandom(6).hex()}"
 
 
 def new_store(clients, name=None):
@@ -35,10 +33,18 @@ def new_queue(clients):
 
 
 def new_topic(clients):
-    """A topic, and a queue that gets what is published there."""
-    topic, url = clients["sns"].create_topic(Name=new_name())["TopicArn"], new_queue(clients)
-    clients["sns"].subscribe(TopicArn=topic, Protocol="sqs", Endpoint=queue_arn(clients, url))
-    return topic, url
+    return clients["sns"].create_topic(Name=new_name())["TopicArn"]
+
+
+def subscribe(clients, topic):
+    """The URL of a new queue that gets what is published to the topic."""
+    url = new_queue(clients)
+    arn = queue_arn(clients, url)
+    grant = {"Effect": "Allow", "Principal": {"Service": "sns.amazonaws.com"}, "Action": "sqs:SendMessage"}
+    policy = {"Version": "2012-10-17", "Statement": [grant | {"Resource": arn}]}
+    clients["sqs"].set_queue_attributes(QueueUrl=url, Attributes={"Policy": json.dumps(policy)})
+    clients["sns"].subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn)
+    return url
 
 
 def queue_arn(clients, url):

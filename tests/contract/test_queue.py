@@ -42,7 +42,8 @@ def test_a_delayed_message_is_held_back(clients):
 
 
 def test_an_alert_is_readable_and_can_be_filtered_by_kind(clients):
-    topic, url = aws.new_topic(clients)
+    topic = aws.new_topic(clients)
+    url = aws.subscribe(clients, topic)
     alert = Alert("run_failed", "orders\nfailed " + "x" * 200, "Read the log with `tidewheel logs`.")
     SqsQueue(clients, {}, topic).send([alert.envelope(Channel.ALERTS)])
     (message,) = [json.loads(message["Body"]) for message in aws.receive(clients, url, wait=5)]

@@ -1,0 +1,133 @@
+"""Commands that create and remove a deployment, on AWS or on an emulator."""
+
+import shlex
+import signal
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tidewheel.cli.common import AsJson, print_json
+from tidewheel.errors import BadInput
+
+if TYPE_CHECKING:
+    from tidewheel.infra.emulator import Emulator
+
+StackName = Annotated[str, typer.Option("--stack", metavar="NAME", help="The CloudFormation stack.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--context", "-c", metavar="NAME=VALUE", help="An option of the stack, such as memory_mb=3008."),
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+
+def deploy(
+    stack: StackName = "Tidewheel", settings: Settings = None, yes: Yes = False, as_json: AsJson = False
+) -> None:
+    """Create or update a stack in your AWS account."""
+    from tidewheel.infra import stacks
+
+    context = _context(settings)
+    _require_consent(yes, "Deploying can change IAM roles")
+    outputs = stacks.deploy(stack, context, ask=not yes)
+    if as_json:
+        print_json({"stack": stack, "outputs": outputs})
+    else:
+        print(f"{stack} is deployed. Next:\n\n{_next_steps(stack, outputs)}")
+
+
+def destroy(stack: StackName = "Tidewheel", yes: Yes = False, as_json: AsJson = False) -> None:
+    """Delete a stack. Its table and buckets are kept, with all history."""
+    from tidewheel.infra import stacks
+    from tidewheel.state.deployment import connect
+
+    deployment = connect(stack)
+    _require_consent(yes, "Destroying stops every DAG")
+    if not yes:
+        region = deployment.clients["cloudformation"].meta.region_name
+        typer.confirm(f"Delete {stack} in {region}, and stop every DAG on it?", abort=True, err=True)
+    _progress(f"Deleting {stack}")
+    stacks.destroy(stack, deployment.clients)
+    kept = {name: deployment.outputs[name] for name in ("Table", "DagsBucket", "InboxBucket", "DataBucket")}
+    if as_json:
+        print_json({"stack": stack, "kept": kept})
+    else:
+        print(f"{stack} is deleted. These are kept, and billed for what they store, until you delete them:\n")
+        print("\n".join(f"  {name:<12} {value}" for name, value in kept.items()))
+
+
+def emulate(
+    stack: StackName = "Tidewheel",
+    port: Annotated[int, typer.Option(help="Where MiniStack listens on 127.0.0.1; 0 takes any free port.")] = 4566,
+    endpoint: Annotated[
+        str | None, typer.Option(metavar="URL", help="Deploy to a LocalStack that is running, and start nothing.")
+    ] = None,
+    iam: Annotated[bool, typer.Option("--iam", help="Enforce the functions' roles. Serves HTTPS.")] = False,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the real stack on an AWS emulator on this machine, until interrupted."""
+    from tidewheel.infra import cdk, emulator
+
+    context = _context(settings)
+    if endpoint and iam:
+        raise BadInput("--iam sets up the MiniStack that this command starts, so it cannot go with --endpoint.")
+    cdk.require()
+    cdk.check(stack, context)
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as running:
+        if endpoint:
+            aws = emulator.localstack(endpoint)
+        else:
+            _progress("Starting MiniStack")
+            aws = running.enter_context(emulator.ministack(port, enforce_iam=iam))
+        _progress("Bootstrapping the CDK")
+        aws.bootstrap()
+        _progress(f"Deploying {stack}")
+        _announce(aws, stack, aws.deploy(stack, context), as_json)
+        if aws.process:
+            _progress(f"Logging to {aws.log}. Ctrl-C stops the emulator and discards its data.")
+            aws.wait()
+
+
+def _announce(aws: "Emulator", stack: str, outputs: Mapping[str, str], as_json: bool) -> None:
+    if as_json:
+        print_json({"stack": stack, "environment": aws.variables, "outputs": outputs})
+    else:
+        exports = "\n".join(f"  export {name}={shlex.quote(value)}" for name, value in aws.variables.items())
+        print(f"\n{stack} is running at {aws.endpoint}. In another terminal:\n")
+        print(f"  unset AWS_PROFILE AWS_SESSION_TOKEN\n{exports}\n\n{_next_steps(stack, outputs)}\n")
+    sys.stdout.flush()
+
+
+def _next_steps(stack: str, outputs: Mapping[str, str]) -> str:
+    dags = shlex.quote(f"s3://{outputs['DagsBucket']}/{outputs.get('DagsPrefix', '')}")
+    return (
+        f"  aws s3 cp my_dag.py {dags}\n"
+        f"  aws s3 cp orders.csv s3://{outputs['InboxBucket']}/\n"
+        f"  tidewheel dags list --stack {stack}"
+    )
+
+
+def _progress(step: str) -> None:
+    print(step, file=sys.stderr, flush=True)
+
+
+def _require_consent(yes: bool, because: str) -> None:
+    if not yes and not sys.stdin.isatty():
+        raise BadInput(f"{because}, and there is no terminal to ask on. Pass --yes.")
+
+
+def _context(settings: list[str] | None) -> dict[str, str]:
+    from tidewheel.infra.options import Options
+
+    context = {}
+    for setting in settings or ():
+        name, equals, value = setting.partition("=")
+        if not equals or name not in Options.__struct_fields__:
+            raise BadInput(f"-c takes NAME=VALUE, not {setting!r}. The names: {', '.join(Options.__struct_fields__)}.")
+        context[name] = value
+    return context
