@@ -1,0 +1,1 @@
+"""The `airflow.*` names, and loading a folder of DAG files as Airflow would."""

@@ -1,0 +1,79 @@
+"""Which values are secret, and hiding them."""
+
+import reprlib
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+from tidewheel.authoring import runtime
+from tidewheel.authoring.settings import conf
+
+_SENSITIVE = (
+    *("access_key", "api_key", "apikey", "authorization", "connection_string", "credential", "keyfile_dict"),
+    *("passphrase", "passwd", "password", "private_key", "proxies", "proxy", "secret", "service_account", "token"),
+    "webhook",
+)
+
+
+def is_sensitive(name: object) -> bool:
+    if not isinstance(name, str):
+        return False
+    extra = conf.get("core", "sensitive_var_conn_names").lower().split(",")
+    lowered = name.lower().replace("-", "_")
+    return any(word and word in lowered for word in (*_SENSITIVE, *(word.strip() for word in extra)))
+
+
+def mask_secret(secret: Any, name: str | None = None) -> None:
+    """Hide a value in the task's output. With a name, as within a dict, only if the name is a sensitive one."""
+    hidden = name is None or is_sensitive(name)
+    if isinstance(secret, Mapping):
+        for key, value in secret.items():
+            mask_secret(value, name if name and hidden else str(key))
+    elif isinstance(secret, list | tuple | set):
+        for value in secret:
+            mask_secret(value, name)
+    elif hidden and isinstance(secret, str) and secret:
+        runtime.mask(secret)
+
+
+def redact(item: Any, name: str | None = None, max_depth: int | None = None) -> Any:
+    """A copy for display, without known secrets or the values of sensitive keys."""
+    if isinstance(item, Mapping):
+        return {key: redact(value, name if is_sensitive(name) else key) for key, value in item.items()}
+    if isinstance(item, list | tuple | set):
+        return [redact(value, name) for value in item]
+    if not isinstance(item, str):
+        return item
+    if is_sensitive(name):
+        return "***"
+    for secret in sorted(runtime.masked(), key=len, reverse=True):
+        item = item.replace(secret, "***")
+    return item
+
+
+class _Brief(reprlib.Repr):
+    """Hides secrets before it quotes or shortens, either of which would disguise them from the mask."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxlevel = 3
+        self.maxlist = self.maxtuple = self.maxset = self.maxdict = 20
+        self.maxstring = 500
+
+    def repr_str(self, x: str, level: int) -> str:
+        return super().repr_str(redact(x), level)
+
+    def repr_dict(self, x: dict[Any, Any], level: int) -> str:
+        first = islice(x.items(), self.maxdict + 1)
+        return super().repr_dict({key: "***" if is_sensitive(key) else value for key, value in first}, level)
+
+    def repr_instance(self, x: Any, level: int) -> str:
+        try:
+            return str(redact(str(x)))[: self.maxstring]
+        except Exception:
+            return f"<{type(x).__name__}>"
+
+
+def display(value: Any) -> str:
+    """A rendered field as it is shown: without secrets, and brief however large it is."""
+    return (redact(value) if isinstance(value, str) else _Brief().repr(value))[:4096]

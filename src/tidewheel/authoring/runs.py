@@ -1,0 +1,80 @@
+"""`dag_run`: a run as user code sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from tidewheel.authoring.dates import rich
+from tidewheel.model.jobs import Host
+from tidewheel.model.states import RunState, RunType
+from tidewheel.model.views import RunView
+
+if TYPE_CHECKING:
+    from tidewheel.authoring.dag import DAG
+    from tidewheel.authoring.instances import TaskInstance
+
+
+class DagRun:
+    def __init__(self, view: RunView, dag: DAG, host: Host, conf: dict[str, Any] | None = None) -> None:
+        self.view = view
+        self.dag = dag
+        self.host = host
+        self.conf = conf or {}
+        self.dag_id, self.run_id, self.run_type, self.state = view.dag_id, view.run_id, view.run_type, view.state
+        self.run_after, self.queued_at = view.run_after, view.queued_at
+        self.start_date, self.end_date = view.started_at, view.ended_at
+        self.triggered_by = self.triggering_user_name = view.triggered_by
+        self.external_trigger = view.run_type is RunType.MANUAL
+        self.is_backfill = view.run_type is RunType.BACKFILL
+
+    def __repr__(self) -> str:
+        return f"<DagRun {self.dag_id} @ {self.view.logical_date}: {self.run_id}, state:{self.state}>"
+
+    @property
+    def logical_date(self) -> datetime | None:
+        return rich(self.view.logical_date)
+
+    execution_date = logical_date
+
+    @property
+    def data_interval_start(self) -> datetime | None:
+        return rich(self.view.interval_start)
+
+    @property
+    def data_interval_end(self) -> datetime | None:
+        return rich(self.view.interval_end)
+
+    def get_state(self) -> RunState:
+        return self.state
+
+    def get_dag(self) -> DAG:
+        return self.dag
+
+    def get_task_instances(self, state: str | Collection[str | None] | None = None) -> list[TaskInstance]:
+        wanted = [state] if isinstance(state, str) else state
+        return [ti for ti in self._instances(None) if not wanted or ti.state in wanted]
+
+    def get_task_instance(self, task_id: str, session: object = None, *, map_index: int = -1) -> TaskInstance | None:
+        return next((ti for ti in self._instances([task_id]) if ti.map_index == map_index), None)
+
+    def _instances(self, task_ids: list[str] | None) -> list[TaskInstance]:
+        from tidewheel.authoring.instances import TaskInstance
+
+        return [TaskInstance(view, self) for view in self.host.tasks(self.dag_id, self.run_id, task_ids)]
+
+    def earlier(self, state: str | None, limit: int) -> list[DagRun]:
+        """The runs dated before this one, the newest first."""
+        latest = (self.view.logical_date or self.run_after) - timedelta(microseconds=1)
+        views = self.host.runs(self.dag_id, None, latest, RunState(state) if state else None, limit + 1)
+        return [DagRun(view, self.dag, self.host) for view in views if view.run_id != self.run_id][:limit]
+
+    def get_previous_dagrun(self, state: str | None = None) -> DagRun | None:
+        return next(iter(self.earlier(state, 1)), None)
+
+    @cached_property
+    def last_success(self) -> RunView | None:
+        run = self.get_previous_dagrun(RunState.SUCCESS)
+        return run.view if run else None

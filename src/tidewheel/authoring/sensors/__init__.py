@@ -1,0 +1,1 @@
+"""Sensors: tasks that wait for a condition, holding no worker between pokes."""

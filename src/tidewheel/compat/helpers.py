@@ -1,0 +1,59 @@
+"""Small functions that DAG files and providers import from Airflow."""
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from typing import Any
+
+from tidewheel.authoring.arguments import is_arg_set
+
+
+def chunks(items: Sequence[Any], chunk_size: int) -> Iterator[Sequence[Any]]:
+    if chunk_size <= 0:
+        raise ValueError(f"chunk_size is {chunk_size}. Make it positive.")
+    return (items[start : start + chunk_size] for start in range(0, len(items), chunk_size))
+
+
+def exactly_one(*args: object) -> bool:
+    return sum(map(bool, args)) == 1
+
+
+def at_most_one(*args: object) -> bool:
+    return sum(is_arg_set(arg) and bool(arg) for arg in args) <= 1
+
+
+def merge_dicts(dict1: dict[Any, Any], dict2: dict[Any, Any]) -> dict[Any, Any]:
+    merged = dict(dict1)
+    for key, value in dict2.items():
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merge_dicts(merged[key], value) if both else value
+    return merged
+
+
+def prune_dict(val: Any, mode: str = "strict") -> Any:
+    """Drop every None, at any depth; or with `mode="truthy"`, everything false."""
+
+    def stays(item: Any) -> bool:
+        return item is not None if mode == "strict" else bool(item)
+
+    if isinstance(val, dict):
+        return {key: kept for key, item in val.items() if stays(kept := prune_dict(item, mode))}
+    if isinstance(val, list):
+        return [kept for item in val if stays(kept := prune_dict(item, mode))]
+    return val
+
+
+def import_string(dotted_path: str) -> Any:
+    module, _, name = dotted_path.rpartition(".")
+    try:
+        return getattr(import_module(module), name)
+    except (AttributeError, ValueError):
+        raise ImportError(f"{dotted_path} names nothing that can be imported.") from None
+
+
+def qualname(thing: Any) -> str:
+    named = thing if hasattr(thing, "__qualname__") else type(thing)
+    return f"{named.__module__}.{named.__qualname__}"
+
+
+def to_boolean(astring: str | None) -> bool:
+    return astring is not None and astring.strip().lower() in ("t", "true", "y", "yes", "1")

@@ -1,0 +1,69 @@
+"""Explaining why a file did not load: the user's file and line, and what to do."""
+
+import re
+import traceback
+from pathlib import Path
+
+from tidewheel.authoring import scope
+from tidewheel.authoring.exceptions import AirflowException
+from tidewheel.authoring.logs import summary
+from tidewheel.authoring.masking import redact
+from tidewheel.compat import hook
+from tidewheel.errors import TidewheelError
+from tidewheel.model.graph import Problem
+
+
+def explain(error: BaseException, root: Path, file: str) -> Problem:
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno or 1))
+    ours = [(str(Path(name).relative_to(root)), line) for name, line in places if is_users(name, root)]
+    where, line = ours[-1] if ours else (file, None)
+    message = _message(error)
+    if where != file:
+        entry = next((f", line {at}" for name, at in reversed(ours) if name == file), "")
+        message = f"While loading {file}{entry}: {message}"
+    return Problem(where, line, redact(message))
+
+
+def is_users(filename: str, root: Path) -> bool:
+    return filename.startswith(f"{root}/") and "/site-packages/" not in filename.removeprefix(str(root))
+
+
+def _message(error: BaseException) -> str:
+    match error:
+        case SyntaxError():
+            return f"{type(error).__name__}: {error.msg}. Correct this line."
+        case SystemExit():
+            return f"The file calls sys.exit({error.code!r}) while it loads. Remove the call, or move it into a task."
+        case ModuleNotFoundError(name=str(module)):
+            return _missing_module(module)
+        case ImportError(name=str(module)) if module in hook.table() and (name := re.search(r"'(\w+)'", str(error))):
+            return _missing_name(module, name[1])
+        case AirflowException() | TidewheelError() if str(error).endswith((".", "?")):
+            return str(error)
+        case NameError(name=str(name)):
+            return f"The name {name!r} is not defined. Import it, or correct its spelling."
+    text = summary(error)
+    return (
+        text
+        if text.endswith((".", "?"))
+        else f"{text}. This line runs whenever the file loads; correct it, or move it into a task."
+    )
+
+
+def _missing_module(module: str) -> str:
+    parts = module.split(".")
+    if parts[0] != "airflow":
+        return f"There is no module {module!r}. Add its package to requirements.txt, or its file to the DAG folder."
+    if len(parts) > 2 and parts[1] == "providers" and parts[2] != "standard":
+        package = "-".join(parts[2:4] if parts[2] in ("apache", "cncf", "common", "microsoft") else parts[2:3])
+        return f"There is no module {module!r}. Add apache-airflow-providers-{package} to requirements.txt."
+    nearest = scope.suggestion(module, hook.table(), "", cutoff=0.92)
+    return f"Tidewheel has no {module}. {nearest or 'Remove the import, or do without it.'}"
+
+
+def _missing_name(module: str, name: str) -> str:
+    homes = [path for path, names in hook.table().items() if name in names]
+    remedy = f"Import it from {homes[0]}." if homes else "Remove the import, or do without it."
+    return f"Tidewheel has no {name} in {module}. {scope.suggestion(name, hook.table()[module], remedy, cutoff=0.85)}"
