@@ -1,0 +1,7 @@
+"""The command line. Commands import what they need when they run, so that `--help` stays quick."""
+
+
+def main() -> None:
+    from tidewheel.cli.app import run
+
+    run()

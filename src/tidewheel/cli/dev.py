@@ -1,0 +1,26 @@
+"""`tidewheel dev`: the whole service in one process."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tidewheel.cli.target import HomePath
+from tidewheel.errors import NotFound
+
+
+def dev(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The DAG folder.", show_default=False)],
+    inbox: Annotated[Path, typer.Option(metavar="DIR", help="Files put here start DAGs with OnFile.")] = Path("inbox"),
+    workers: Annotated[int, typer.Option(min=1, max=256, help="How many tasks may run at once.")] = 32,
+    home: HomePath = None,
+) -> None:
+    """Schedule and run a folder's DAGs on this machine, reloading them as they change."""
+    from tidewheel.cli.narration import Narrator
+    from tidewheel.local.home import NAME, nearest
+    from tidewheel.local.server import serve
+
+    if not folder.is_dir():
+        raise NotFound(f"There is no folder {folder}. To run one file, use `tidewheel run`.")
+    state = home or nearest(Path.cwd()) or Path(NAME)
+    serve(folder.resolve(), inbox.resolve(), state.resolve(), workers, Narrator())

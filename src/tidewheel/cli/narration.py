@@ -1,0 +1,60 @@
+"""What `tidewheel dev` prints as things happen."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tidewheel.cli.common import STYLES, counted, problem_line, say
+from tidewheel.cli.dags import status_of
+from tidewheel.cli.progress import label
+from tidewheel.engine.messages import Alert
+from tidewheel.model.graph import Problem
+from tidewheel.model.jobs import Job, Outcome
+from tidewheel.service.core import Service
+
+_LISTED = 30
+
+
+def _tell(text: str, style: str = "") -> None:
+    say(f"{datetime.now(UTC):%H:%M:%S}Z {text}", style)
+
+
+class Narrator:
+    def __init__(self) -> None:
+        self._dags: dict[str, tuple[str, int, bool]] = {}
+        self._problems: set[Problem] = set()
+
+    def started(self, folder: Path, inbox: Path, home: Path) -> None:
+        say(f"DAGs   {folder}\nInbox  {inbox}\nState  {home}\nPress Ctrl-C to stop.", "bold")
+
+    def published(self, service: Service) -> None:
+        dags = {dag.dag_id: dag for dag in service.dags.all()}
+        known = {dag_id: (dag.schedule, dag.tasks, dag.outdated) for dag_id, dag in dags.items()}
+        changed = [dag for dag_id, dag in dags.items() if self._dags.get(dag_id) != known[dag_id]]
+        for dag in changed[:_LISTED]:
+            advice = f". To start it: tidewheel dags unpause {dag.dag_id}" if dag.paused else ""
+            _tell(f"{dag.dag_id} ({dag.schedule}): {status_of(dag)}{advice}", "yellow" if dag.paused else "")
+        for dag_id in self._dags.keys() - dags.keys():
+            _tell(f"{dag_id} is retired.")
+        errors, warnings = service.dags.import_errors(), service.dags.warnings()
+        for kind, style, problems in (("warning", "yellow", warnings), ("error", "red", errors)):
+            for problem in problems:
+                if problem not in self._problems:
+                    _tell(f"{kind}: {problem_line(problem)}", style)
+        _tell(f"Loaded {counted(len(dags), 'DAG')}, with {counted(len(errors), 'error')}.")
+        self._dags, self._problems = known, {*errors, *warnings}
+
+    def dropped(self, key: str, dag_ids: list[str]) -> None:
+        _tell(f"{key} arrived for {', '.join(dag_ids)}." if dag_ids else f"{key} arrived, and no DAG listens for it.")
+
+    def executed(self, job: Job, outcome: Outcome) -> None:
+        if job.task_id and not job.callback:
+            name = f"{job.run.dag_id} {job.run.run_id} {label(job.task_id, job.map_index)}"
+            result = "waiting" if outcome.suspension else outcome.status
+            _tell(f"{name}: {result}{f': {outcome.error}' if outcome.error else ''}", STYLES.get(result, "dim"))
+
+    def alerted(self, alert: Alert) -> None:
+        if alert.kind != "broken_file":
+            _tell(alert.text, "red")
+
+    def stopping(self, busy: int) -> None:
+        _tell(f"Waiting for {counted(busy, 'task')} to end. Press Ctrl-C again to stop them.")

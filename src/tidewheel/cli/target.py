@@ -1,0 +1,55 @@
+"""Which Tidewheel a command acts on: a deployed stack, or the home of `tidewheel dev`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tidewheel.errors import BadInput, NotFound
+
+if TYPE_CHECKING:
+    from tidewheel.local.home import Home
+    from tidewheel.service.core import Service
+    from tidewheel.state.deployment import Deployment
+
+Stack = Annotated[
+    str | None, typer.Option("--stack", metavar="NAME", envvar="TIDEWHEEL_STACK", help="Act on this deployed stack.")
+]
+HomePath = Annotated[
+    Path | None,
+    typer.Option(
+        "--home", metavar="DIR", envvar="TIDEWHEEL_HOME", help="The state of `tidewheel dev`. [default: ./.tidewheel]"
+    ),
+]
+
+
+def local_home(home: Path | None) -> Path | None:
+    from tidewheel.local.home import nearest
+
+    if home is not None and not home.is_dir():
+        raise NotFound(f"There is no folder {home}. `tidewheel dev --home {home}` creates it.")
+    return home or nearest(Path.cwd())
+
+
+def reach(stack: str | None, home: Path | None) -> Home | Deployment:
+    if stack:
+        from tidewheel.state.deployment import connect
+
+        return connect(stack)
+    from tidewheel.local.home import Home
+
+    if path := local_home(home):
+        return Home(path)
+    raise BadInput(
+        "Say what to act on: --stack NAME for a deployment, or run this where `tidewheel dev` was started (or --home)."
+    )
+
+
+def service(stack: str | None, home: Path | None) -> Service:
+    import getpass
+
+    from tidewheel.service.core import Service
+
+    return Service(reach(stack, home).ports, getpass.getuser())

@@ -1,0 +1,243 @@
+"""Limits that span runs: pools, `max_active_runs` and the limits on a DAG's tasks share this one mechanism.
+
+A slot is held by a ticket, which names one turn of one task or one opening of one run. Whether a ticket is still
+good is read from its run, and one that has gone bad never gets good again. So anyone may free the slot of a bad
+ticket, and a crash between any two writes leaks nothing for longer than it takes to look.
+"""
+
+from collections.abc import Iterable, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from tidewheel.engine import catalog, keys
+from tidewheel.engine.messages import Wake, Work
+from tidewheel.engine.ports import DUE, Channel, Envelope, Fields, Item, Key
+from tidewheel.engine.records import Record, Ref
+from tidewheel.engine.run import Run
+from tidewheel.engine.timing import GRACE, as_time
+from tidewheel.engine.world import World, number, pack, unpack
+from tidewheel.model.states import SETTLED, RunState, TaskState
+
+_HOLDER, _WAITER, _PROMPT = "H", "w/", "x/"
+_PAGE = 32
+
+
+class Admission(Enum):
+    TOOK = "took its slots just now"
+    HELD = "had them already"
+    WAITS = "will be summoned"
+
+
+class Gate(NamedTuple):
+    name: str
+    size: int
+    """Unless the item says otherwise, as a pool's does."""
+    slots: int = 1
+    """How many the caller needs."""
+
+
+class Ticket(Struct, frozen=True, array_like=True):
+    dag_id: str
+    run_id: str
+    epoch: int
+    ref: Ref | None = None
+    turn: int = 0
+
+    @property
+    def field(self) -> str:
+        return _HOLDER + keys.digest(self.dag_id, self.run_id, self.epoch, self.ref, self.turn)[:16]
+
+    def is_good(self, run: Run | None) -> bool:
+        if run is None or run.state.ended:
+            return False
+        if self.ref is None:
+            return self == run_ticket(run)
+        record = run.committed(self.ref)
+        if record.state is TaskState.RUNNING:
+            return (record.epoch, record.turn) == (self.epoch, self.turn)
+        return record.state not in SETTLED and (run.epoch, record.turn + 1) == (self.epoch, self.turn)
+
+    def summons(self) -> Envelope:
+        if self.ref is None:
+            return Work(self.dag_id, self.run_id).envelope(Channel.WORK)
+        return Work(self.dag_id, self.run_id, task=self.ref, turn=self.turn - 1, wave=2).envelope(Channel.WORK)
+
+
+class Holding(Struct, frozen=True, array_like=True):
+    ticket: Ticket
+    slots: int
+    size: int
+
+
+def run_ticket(run: Run) -> Ticket:
+    return Ticket(run.dag_id, run.run_id, number(run.item, "opened"))
+
+
+def task_ticket(run: Run, ref: Ref, record: Record) -> Ticket:
+    """For the turn that a running record is on, or else for the next."""
+    if record.state is TaskState.RUNNING:
+        return Ticket(run.dag_id, run.run_id, record.epoch, ref, record.turn)
+    return Ticket(run.dag_id, run.run_id, run.epoch, ref, record.turn + 1)
+
+
+def runs_gate(dag_id: str) -> str:
+    return f"runs/{dag_id}"
+
+
+def pool_gate(pool: str) -> str:
+    return f"pool/{pool}"
+
+
+def task_gates(run: Run, node_index: int) -> list[Gate]:
+    """Narrowest first. Everyone enters in this order, so no two can each hold what the other waits for."""
+    if run.layout.restraints[node_index] is None:
+        return []
+    node = run.layout.nodes[node_index]
+    limits = [
+        (f"task-in-run/{run.dag_id}/{node.task_id}/{run.run_id}", node.max_active_per_run),
+        (f"task/{run.dag_id}/{node.task_id}", node.max_active_per_dag),
+        (f"tasks/{run.dag_id}", run.layout.graph.max_active_tasks_per_dag),
+    ]
+    gates = [Gate(name, size) for name, size in limits if size]
+    if node.pool:
+        gates.append(Gate(pool_gate(node.pool), max(node.pool_size, node.pool_slots), node.pool_slots))
+    return gates
+
+
+def place(run: Run, priority: int = 0) -> str:
+    """Where a waiter stands: by priority, then oldest run first, without which `depends_on_past` would deadlock."""
+    return f"{2**40 - priority:013}/{as_time(run.head.slot.logical_date) + 2**46:015}"
+
+
+def holders(item: Item) -> list[Holding]:
+    return [unpack(value, Holding) for name, value in item.items() if name[0] == _HOLDER]
+
+
+def size_of(item: Item, default: int) -> float:
+    size = number(item, "size") if "size" in item else default
+    return float("inf") if size < 0 else size
+
+
+def _room(item: Item, size: int) -> float:
+    return size_of(item, size) - sum(holding.slots for holding in holders(item))
+
+
+def _take(world: World, key: Key, item: Item, holdings: Iterable[Holding]) -> tuple[bool, Item]:
+    # Every taker changes `grant`, so two cannot both count on the same room. Leaving only makes more.
+    change = {holding.ticket.field: pack(holding) for holding in holdings}
+    return world.write(key, {"grant": item.get("grant"), "size": item.get("size")}, {**change, "grant": world.token()})
+
+
+def enter(world: World, gate: Gate, ticket: Ticket, where: str) -> Admission:
+    key, holding = keys.gate(gate.name), Holding(ticket, gate.slots, gate.size)
+    item, admission = world.get(key), Admission.HELD
+    while ticket.field not in item:
+        # The item is due exactly while anyone may be waiting. Newcomers queue behind them.
+        if DUE in item or _room(item, gate.size) < gate.slots:
+            waiter = Key(key.partition, f"{_WAITER}{where}/{ticket.field}")
+            if not (DUE in item and world.get(waiter)):
+                world.write(waiter, {}, {"holding": pack(holding)})
+                item = _attend(world, key)
+            return Admission.TOOK if ticket.field in admit(world, key, item, quietly=ticket) else Admission.WAITS
+        _, item = _take(world, key, item, [holding])
+        admission = Admission.TOOK
+    return admission
+
+
+def has_room(world: World, gate: Gate, asker: Key) -> bool:
+    """Whether a newcomer would get in. If not, the asker is woken when one would."""
+    key = keys.gate(gate.name)
+    item = world.get(key)
+    if _room(item, gate.size) >= gate.slots and (DUE not in item or not waiters(world, key, 1)):
+        return True
+    fields: Fields = {"partition": asker.partition, "sort": asker.sort, "size": gate.size}
+    world.write(Key(key.partition, _PROMPT + keys.digest(*asker)), {}, fields)
+    admit(world, key, _attend(world, key))
+    return False
+
+
+def _attend(world: World, key: Key) -> Item:
+    """Written after the waiter: whoever leaves next sees that the item is due, or this sees that they have left."""
+    return world.hasten(key, world.now() + GRACE)
+
+
+def waiters(world: World, key: Key, limit: int) -> list[Holding]:
+    rows = world.query(key.partition, _WAITER, _WAITER + keys.LAST, limit)
+    return [unpack(row["holding"], Holding) for _, row in rows]
+
+
+def leave(world: World, name: str, ticket: Ticket) -> None:
+    key = keys.gate(name)
+    item = world.write(key, {}, {ticket.field: None}).item
+    if DUE in item:
+        admit(world, key, item)
+
+
+def resize(world: World, name: str, size: int | None) -> None:
+    key = keys.gate(name)
+    admit(world, key, world.write(key, {}, {"size": size}).item)
+
+
+def admit(world: World, key: Key, item: Item, quietly: Ticket | None = None) -> Item:
+    """Give the free slots to the waiters in order, and summon them."""
+    dag_id = keys.subject(key).removeprefix(runs_gate("")) if keys.subject(key).startswith(runs_gate("")) else None
+    # A run's limit is the DAG's present one, not the one that was live when it began to wait.
+    live_size = catalog.live(world).entry(dag_id).profile.max_active_runs if dag_id else None
+    while True:
+        rows = world.query(key.partition, _WAITER, None, _PAGE)
+        if not rows:
+            ok, item = world.postpone(key, item, None)
+            if ok:
+                return item
+            continue
+        served: list[str] = []
+        granted: list[Holding] = []
+        summonses: list[Envelope] = []
+        for sort, row in rows:
+            holding = unpack(row["holding"], Holding) if "holding" in row else None
+            size = live_size if live_size is not None else holding.size if holding else number(row, "size")
+            room = _room(item, size) - sum(each.slots for each in granted)
+            if holding is None:
+                if room < 1:
+                    break
+                summonses.append(Wake(str(row["partition"]), str(row["sort"])).envelope(Channel.CONTROL))
+            elif holding.ticket.field not in item:
+                # One that needs more than the pool has goes in alone, rather than block the line for ever.
+                if room < min(holding.slots, max(size_of(item, size), 1)):
+                    break
+                if _good(world, [holding])[0]:
+                    granted.append(holding)
+            served.append(sort)
+        if granted:
+            ok, item = _take(world, key, item, granted)
+            if not ok and not all(each.ticket.field in item for each in granted):
+                continue
+        # Deleted before they are summoned, or this could delete the next request of one who was quick to return.
+        for sort in served:
+            world.delete(Key(key.partition, sort))
+        world.hint(*summonses, *(each.ticket.summons() for each in granted if each.ticket != quietly))
+        if len(served) < len(rows):
+            return item
+
+
+def sweep(world: World, key: Key, item: Item) -> None:
+    """Free the slots of bad tickets. It matters only while someone waits, which is when the item is due."""
+    holdings = holders(item)
+    bad = [each.ticket.field for each, good in zip(holdings, _good(world, holdings, True), strict=True) if not good]
+    for start in range(0, len(bad), _PAGE):
+        item = world.write(key, {}, dict.fromkeys(bad[start : start + _PAGE])).item
+    item = admit(world, key, item)
+    if DUE in item:
+        world.postpone(key, item, world.now() + GRACE)
+
+
+def _good(world: World, holdings: Sequence[Holding], summon: bool = False) -> list[bool]:
+    ids = list(dict.fromkeys((each.ticket.dag_id, each.ticket.run_id) for each in holdings))
+    items = world.get_many([keys.run(*pair) for pair in ids])
+    runs = {pair: Run(world, *pair, item) for pair, item in zip(ids, items, strict=True) if item}
+    if summon:
+        # One that holds a slot and is still queued has missed its summons.
+        world.hint(*(run_ticket(run).summons() for run in runs.values() if run.state is RunState.QUEUED))
+    return [each.ticket.is_good(runs.get((each.ticket.dag_id, each.ticket.run_id))) for each in holdings]

@@ -1,0 +1,161 @@
+"""Turns the DAG folder into a bundle and a manifest, and makes them live if nothing newer is."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from tidewheel import limits
+from tidewheel.engine import alerts, catalog, keys, manifests, scheduler
+from tidewheel.engine.catalog import Manifest
+from tidewheel.engine.mailboxes import ASSETS
+from tidewheel.engine.messages import Publish
+from tidewheel.engine.ports import DUE, Channel, Fields, Item
+from tidewheel.engine.timing import GRACE, MINUTE, SECOND
+from tidewheel.engine.world import World, number, pack
+from tidewheel.model import bundle as bundles
+from tidewheel.model.graph import Problem
+from tidewheel.model.jobs import Parsed, Runner, Source
+
+SETTLE = SECOND
+"""An upload of many files is not atomic, so wait for a lull."""
+_LONGEST_BURST = 10 * SECOND
+_RELIST = 60 * MINUTE
+"""In case a notification was lost."""
+_REPARSE = 5 * MINUTE
+"""For files that read a Variable or Connection as they load."""
+_HOLD = 10 * MINUTE
+
+
+def request(world: World, *, force: bool = False, settle: int = SETTLE) -> None:
+    now, token = world.now(), world.token()
+    change: dict[str, str | int] = {"wanted": token, "noticed": now, **({"forced": token} if force else {})}
+    world.hasten(keys.CATALOG, now + GRACE, change)
+    world.hint(Publish(now).envelope(Channel.WORK, settle))
+
+
+def is_served(item: Item) -> bool:
+    return item.get("wanted") == item.get("served")
+
+
+def hold(world: World) -> None:
+    """Publish nothing until `release`, so that an upload of many files goes live whole. It lapses if we die."""
+    world.write(keys.CATALOG, {}, {"hold": world.now() + _HOLD, "held": world.token()})
+
+
+def release(world: World) -> None:
+    world.write(keys.CATALOG, {}, {"hold": None})
+    request(world, settle=0)
+
+
+def check(world: World, item: Item) -> None:
+    """The catalog has come due: a publisher died or its message was lost, or it is time to look again."""
+    item = _settle(world, item)
+    if is_served(item):
+        request(world, force=catalog.manifest_in(world, item).volatile, settle=0)
+        item = world.get(keys.CATALOG)
+    else:
+        world.hint(Publish(number(item, "noticed")).envelope(Channel.WORK))
+    if number(item, DUE) <= world.now():
+        world.postpone(keys.CATALOG, item, world.now() + GRACE)
+
+
+def publish(world: World, runner: Runner, source: Source, message: Publish) -> None:
+    item, now = world.get(keys.CATALOG), world.now()
+    superseded = number(item, "noticed") > message.noticed and now - number(item, "began") < _LONGEST_BURST
+    if is_served(item) or superseded or number(item, "hold") > now:
+        return
+    # The number is taken before the folder is listed, so a higher number always means a later listing.
+    token = world.token()
+    while item.get("publisher") != token:
+        taken: Fields = {"generation": number(item, "generation") + 1, "publisher": token, "began": now}
+        item = world.write(keys.CATALOG, {"generation": item.get("generation")}, taken).item
+    if number(item, "hold") > now:
+        return
+    began, before = item, catalog.manifest_in(world, item)
+
+    listing = {path: found for path, found in world.retry(source.list).items() if _belongs(path)}
+    revisions = {path: revision for path, (revision, _) in listing.items()}
+    parsed, refusal = None, _refusal(listing)
+    forced = began.get("forced") != began.get("parsed")
+    if not refusal and (revisions != before.revisions or forced or before.code is None or before.refused):
+        name = _bundle(world, source, before, revisions)
+        if forced or before.code is None or name != before.code.bundle or before.refused:
+            parsed = runner.parse(name, before.code)
+
+    while number(item, "live") < number(began, "generation") and item.get("held") == began.get("held"):
+        current = catalog.manifest_in(world, item)
+        if current.revisions != before.revisions and parsed is None and not refusal:
+            # What we found unchanged has been replaced by an older listing meanwhile, so start again.
+            request(world, settle=0)
+            return
+        if item.get("settled") == item.get("manifest"):
+            current = replace(current, unsettled=(), unreported=())
+        if refusal:
+            manifest = manifests.refused(current, refusal)
+        elif parsed:
+            manifest = manifests.merged(world, current, parsed, revisions)
+        else:
+            manifest = replace(current, revisions=revisions)
+        change = {
+            "manifest": world.stash(pack(manifest), 0) if manifest != current else item["manifest"],
+            "live": began["generation"],
+            "served": began["wanted"],
+            "parsed": began.get("forced"),
+            DUE: min(number(item, DUE) or now, world.now() + GRACE),
+        }
+        item = world.write(keys.CATALOG, {name: item.get(name) for name in ("live", "held", DUE)}, change).item
+    item = _settle(world, item)
+    if is_served(item):
+        volatile = catalog.manifest_in(world, item).volatile
+        world.postpone(keys.CATALOG, item, world.now() + (_REPARSE if volatile else _RELIST))
+
+
+def install(world: World, parsed: Parsed) -> None:
+    """Make these DAGs known without setting their schedules going, for a runtime that runs one by hand."""
+    manifest = replace(manifests.merged(world, Manifest(), parsed, {}), unsettled=(), unreported=())
+    world.write(keys.CATALOG, {}, {"manifest": world.stash(pack(manifest), 0)})
+    world.write(keys.HEARTBEAT, {}, {"begun": world.now()})
+
+
+def _settle(world: World, item: Item) -> Item:
+    """Do what the live manifest owes: set its DAGs' schedules going, and report its new errors."""
+    while item.get("settled") != (ref := item.get("manifest")):
+        manifest = catalog.manifest_in(world, item)
+        for dag_id in manifest.unsettled:
+            key = keys.dag(dag_id)
+            scheduler.advance(world, key, world.write(key, {}, {DUE: world.now()}).item)
+            # The assets that have been updated may be enough for the new condition.
+            if manifest.entries[dag_id].profile.assets:
+                world.prompt(keys.mailbox(dag_id, ASSETS))
+        if manifest.unreported:
+            alerts.send(world, alerts.broken_files(manifest.unreported))
+        item = world.write(keys.CATALOG, {"manifest": ref}, {"settled": ref}).item
+    return item
+
+
+def _belongs(path: str) -> bool:
+    parts = path.split("/")
+    return not ({"", ".", "..", ".git", "__pycache__", ".tidewheel"} & set(parts))
+
+
+def _refusal(listing: Mapping[str, tuple[str, int]]) -> Problem | None:
+    size = sum(size for _, size in listing.values())
+    if size <= limits.BUNDLE_BYTES and len(listing) <= limits.BUNDLE_FILES:
+        return None
+    return Problem(
+        max(listing, key=lambda path: listing[path][1]),
+        None,
+        f"The DAG folder holds {len(listing):,} files and {size / limits.MB:,.0f} MB, and this is the largest; the "
+        f"limits are {limits.BUNDLE_FILES:,} and {limits.BUNDLE_BYTES // limits.MB} MB. Keep data outside the folder.",
+    )
+
+
+def _bundle(world: World, source: Source, before: Manifest, revisions: Mapping[str, str]) -> str:
+    kept = {path for path, revision in revisions.items() if before.revisions.get(path) == revision}
+    old = bundles.unpack(world.blob(bundles.blob_name(before.code.bundle))) if before.code and kept else {}
+    files = {path: old[path] for path in kept if path in old}
+    files |= world.retry(lambda: source.read({path: revisions[path] for path in revisions.keys() - files.keys()}))
+    name = bundles.name_of(files)
+    if before.code is None or name != before.code.bundle:
+        world.retry(lambda: world.ports.blobs.put(bundles.blob_name(name), bundles.pack(files)))
+    return name

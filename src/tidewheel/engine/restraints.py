@@ -1,0 +1,62 @@
+"""What can hold back a task that its own run says is ready: the previous run, and the limits that span runs."""
+
+from datetime import timedelta
+
+from tidewheel.engine import gates, history, watches
+from tidewheel.engine.messages import Work
+from tidewheel.engine.records import Ref
+from tidewheel.engine.run import Run
+from tidewheel.model.jobs import Watch
+from tidewheel.model.states import RunType, TaskState
+
+
+def unmet_past(run: Run, node_index: int) -> tuple[Run, tuple[str, ...]] | None:
+    """The previous run and its tasks that `depends_on_past` looks at, unless all succeeded or were skipped."""
+    node = run.layout.nodes[node_index]
+    if not (node.depends_on_past or node.wait_for_downstream) or run.logical_date is None:
+        return None
+    # As on Airflow, a DAG that catches up looks past manual runs.
+    catchup = run.layout.graph.profile.schedule.catchup
+    earlier = history.runs(run.world, run.dag_id, latest=run.logical_date - timedelta(microseconds=1), page=2)
+    counted = (each for each in earlier if each.head.dated and not (catchup and each.head.run_type is RunType.MANUAL))
+    previous = next(counted, None)
+    if previous is None:
+        return None
+    below = run.layout.downstream[node_index] if node.wait_for_downstream else []
+    task_ids = (node.task_id, *(run.layout.nodes[down].task_id for down in below))
+    done = all(
+        record.state in (TaskState.SUCCESS, TaskState.SKIPPED) for _, record in history.instances(previous, task_ids)
+    )
+    return None if done else (previous, task_ids)
+
+
+def admitted(run: Run, most: int) -> dict[Ref, bool]:
+    """Up to `most` restrained instances that may start, each with whether it took its slots just now.
+
+    The first in each line that may not is left waiting where it will be woken, and wakes the rest in its turn.
+    """
+    found: dict[Ref, bool] = {}
+    for line in run.plan.ready.restrained(most):
+        if unmet := unmet_past(run, line[0][0]):
+            previous, task_ids = unmet
+            settled = watches.settled_count(previous, task_ids)
+            watch = Watch(run.dag_id, previous.run_id, task_ids=task_ids, settled=settled)
+            watches.register(run.world, watch, Work(run.dag_id, run.run_id))
+            continue
+        for ref in line:
+            if len(found) == most or (took := _enter(run, ref)) is None:
+                break
+            found[ref] = took
+    return found
+
+
+def _enter(run: Run, ref: Ref) -> bool | None:
+    ticket = gates.task_ticket(run, ref, run.committed(ref))
+    place = gates.place(run, run.layout.nodes[ref[0]].priority)
+    took = True
+    for gate in gates.task_gates(run, ref[0]):
+        admission = gates.enter(run.world, gate, ticket, place)
+        if admission is gates.Admission.WAITS:
+            return None
+        took = admission is gates.Admission.TOOK
+    return took

@@ -1,0 +1,86 @@
+"""Starting, following and cancelling backfills."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tidewheel.engine import backfills, catalog, keys
+from tidewheel.engine.backfills import Backfill, Reprocess
+from tidewheel.engine.world import World
+from tidewheel.errors import NotFound
+from tidewheel.model.states import RunState
+from tidewheel.schedule.slots import slots_between
+
+
+class BackfillView(Struct, frozen=True):
+    dag_id: str
+    backfill_id: str
+    state: Literal["running", "done", "cancelled"]
+    first: datetime
+    last: datetime
+    reprocess: Reprocess
+    max_active_runs: int
+    total: int
+    active: int
+    succeeded: int
+    failed: int
+    kept: int
+    created_at: datetime
+    created_by: str | None
+    ended_at: datetime | None
+
+
+class BackfillStep(Struct, frozen=True):
+    logical_date: datetime
+    action: Literal["create", "rerun", "keep"]
+    state: RunState | None
+    """Of the run that has this date now."""
+
+
+class Backfills:
+    def __init__(self, world: World, actor: str | None) -> None:
+        self._world, self._actor = world, actor
+
+    def prepare(
+        self, dag_id: str, first: datetime, last: datetime, reprocess: Reprocess = "none", max_active_runs: int = 10
+    ) -> Backfill:
+        """Checks and counts, and stores nothing."""
+        entry = catalog.live(self._world).entry(dag_id)
+        return backfills.prepare(self._world, entry, first, last, reprocess, max_active_runs)
+
+    def steps(self, backfill: Backfill) -> Iterator[BackfillStep]:
+        for slot in slots_between(backfill.schedule, backfill.first, backfill.last) if backfill.total else ():
+            run = backfills.owner(self._world, backfill.dag_id, slot)
+            if run is None:
+                yield BackfillStep(slot.logical_date, "create", None)
+            else:
+                yield BackfillStep(
+                    slot.logical_date, "rerun" if backfills.would_run(backfill, run) else "keep", run.state
+                )
+
+    def begin(self, backfill: Backfill, conf: dict[str, Any] | None = None) -> BackfillView:
+        return _view(backfills.begin(self._world, backfill, conf or {}, self._actor))
+
+    def get(self, dag_id: str, backfill_id: str) -> BackfillView:
+        item = self._world.get(keys.backfill(dag_id, backfill_id))
+        if not item:
+            raise NotFound(f"{dag_id} has no backfill {backfill_id}.")
+        return _view(backfills.read(item))
+
+    def of(self, dag_id: str, limit: int = 100) -> list[BackfillView]:
+        """The newest first."""
+        catalog.live(self._world).entry(dag_id)
+        rows = self._world.query(keys.backfill(dag_id).partition, limit=limit, reverse=True)
+        return [_view(backfills.read(item)) for _, item in rows]
+
+    def cancel(self, dag_id: str, backfill_id: str) -> BackfillView:
+        self.get(dag_id, backfill_id)
+        backfills.cancel(self._world, dag_id, backfill_id)
+        return self.get(dag_id, backfill_id)
+
+
+def _view(backfill: Backfill) -> BackfillView:
+    shared: dict[str, Any] = {name: getattr(backfill, name) for name in BackfillView.__struct_fields__}
+    return BackfillView(**dict(shared, active=len(backfill.active)))

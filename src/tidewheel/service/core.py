@@ -1,0 +1,27 @@
+"""The service, by subject."""
+
+from datetime import datetime
+
+from tidewheel.engine import keys
+from tidewheel.engine.ports import Ports
+from tidewheel.engine.timing import as_date
+from tidewheel.engine.world import World, number
+from tidewheel.service.backfills import Backfills
+from tidewheel.service.dags import Dags
+from tidewheel.service.pools import Pools
+from tidewheel.service.runs import Runs
+
+
+class Service:
+    """Works on the ports directly, so it needs no server: whoever can reach the table can use it."""
+
+    def __init__(self, ports: Ports, actor: str | None = None) -> None:
+        self.world = World(ports)
+        self.dags = Dags(self.world, actor)
+        self.runs = Runs(self.world, actor)
+        self.backfills = Backfills(self.world, actor)
+        self.pools = Pools(self.world)
+
+    def last_tick(self) -> datetime | None:
+        item = self.world.get(keys.HEARTBEAT)
+        return as_date(number(item, "at")) if "at" in item else None

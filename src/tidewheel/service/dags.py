@@ -1,0 +1,92 @@
+"""Listing, pausing and unpausing DAGs."""
+
+from datetime import datetime
+
+from tidewheel.engine import catalog, dags, keys
+from tidewheel.engine.catalog import Entry
+from tidewheel.engine.ports import Item
+from tidewheel.engine.timing import as_date
+from tidewheel.engine.world import World
+from tidewheel.model.events import AssetCondition
+from tidewheel.model.graph import Graph, Problem, Profile
+from tidewheel.schedule.slots import due_count, next_slot
+from tidewheel.schedule.words import describe
+from tidewheel.service.views import DagView
+
+
+class Dags:
+    def __init__(self, world: World, actor: str | None) -> None:
+        self._world, self._actor = world, actor
+
+    def all(self, *, retired: bool = False) -> list[DagView]:
+        entries = [entry for entry in catalog.live(self._world).entries.values() if retired or not entry.retired]
+        items = self._world.get_many([keys.dag(entry.profile.dag_id) for entry in entries])
+        return [self._view(entry, item) for entry, item in zip(entries, items, strict=True)]
+
+    def get(self, dag_id: str) -> DagView:
+        return self._view(self._entry(dag_id), self._world.get(keys.dag(dag_id)))
+
+    def graph(self, dag_id: str) -> Graph:
+        return catalog.layout_of(self._world, dag_id, self._entry(dag_id).version).graph
+
+    def import_errors(self) -> list[Problem]:
+        return list(catalog.live(self._world).errors)
+
+    def warnings(self) -> list[Problem]:
+        return list(catalog.live(self._world).warnings)
+
+    def pause(self, dag_id: str) -> DagView:
+        self._entry(dag_id)
+        dags.pause(self._world, dag_id, self._actor)
+        return self.get(dag_id)
+
+    def unpause(
+        self, dag_id: str, after: datetime | None = None, *, skip_missed: bool = False, dry_run: bool = False
+    ) -> DagView:
+        """Returns the DAG as unpausing found it, so `due_count` says how many runs that starts."""
+        entry, world = self._entry(dag_id), self._world
+        view = self._view(entry, dags.resumed(entry, world.get(keys.dag(dag_id)), world.now(), after, skip_missed))
+        if not dry_run:
+            dags.unpause(world, entry, self._actor, after, skip_missed)
+        return view
+
+    def _entry(self, dag_id: str) -> Entry:
+        return catalog.live(self._world).entry(dag_id)
+
+    def _view(self, entry: Entry, item: Item) -> DagView:
+        profile, now = entry.profile, self._world.now()
+        resumed = dags.resumed(entry, item, now, None, skip_missed=False)
+        schedule, last = dags.schedule_of(entry, resumed), dags.last_slot(item)
+        slot = None if entry.retired else next_slot(schedule, last, as_date(now))
+        paused = dags.is_paused(entry, item)
+        return DagView(
+            dag_id=profile.dag_id,
+            file=profile.file,
+            description=profile.description,
+            tags=profile.tags,
+            owners=profile.owners,
+            tasks=entry.tasks,
+            schedule=what_starts(profile),
+            paused=paused,
+            retired=entry.retired,
+            outdated=entry.outdated,
+            next_run=slot.run_after if slot else None,
+            next_logical_date=slot.logical_date if slot else None,
+            due_count=due_count(schedule, last, as_date(now)) if slot and slot.run_after <= as_date(now) else 0,
+            max_active_runs=profile.max_active_runs,
+            paused_by=str(item["paused_by"]) if paused and "paused_by" in item else None,
+        )
+
+
+def what_starts(profile: Profile) -> str:
+    causes = [f"on {listener.kind} {listener.pattern}" for listener in profile.listeners]
+    if profile.assets:
+        causes.append(f"on assets {_spell(profile.assets)}")
+    if profile.schedule.timetable or not causes:
+        causes.insert(0, describe(profile.schedule))
+    return "; ".join(causes)
+
+
+def _spell(condition: AssetCondition) -> str:
+    parts = (part if isinstance(part, str) else f"({_spell(part)})" for part in condition.of)
+    return (" & " if condition.needs == "all" else " | ").join(parts)

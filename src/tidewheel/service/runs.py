@@ -1,0 +1,114 @@
+"""Starting runs, reading them, and changing their course."""
+
+import codecs
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from tidewheel.engine import attempts, catalog, controls, history, runs
+from tidewheel.engine.controls import Selection
+from tidewheel.engine.host import conflict
+from tidewheel.engine.run import Run
+from tidewheel.engine.world import World
+from tidewheel.errors import NotFound
+from tidewheel.model.states import RunState, TaskState
+from tidewheel.model.views import RunView, TaskView, TriggerRequest, XComRow
+from tidewheel.service.views import LogPiece
+
+
+class Runs:
+    def __init__(self, world: World, actor: str | None) -> None:
+        self._world, self._actor = world, actor
+
+    def trigger(self, request: TriggerRequest) -> RunView:
+        cause = self._world.token()
+        run = runs.trigger(self._world, request, self._actor, cause)
+        if run.head.cause != cause:
+            raise conflict(run)
+        return run.view()
+
+    def of(
+        self,
+        dag_id: str,
+        limit: int = 25,
+        state: RunState | None = None,
+        earliest: datetime | None = None,
+        latest: datetime | None = None,
+    ) -> list[RunView]:
+        """The newest first."""
+        catalog.live(self._world).entry(dag_id)
+        found = history.runs(self._world, dag_id, earliest, latest, page=min(limit, 200) if state is None else 100)
+        return [run.view() for run in islice((run for run in found if state in (None, run.state)), limit)]
+
+    def get(self, dag_id: str, run_id: str) -> RunView:
+        return self._load(dag_id, run_id).view()
+
+    def conf(self, dag_id: str, run_id: str) -> dict[str, Any]:
+        return self._load(dag_id, run_id).conf
+
+    def is_over(self, dag_id: str, run_id: str) -> bool:
+        """Whether the run has ended and its callbacks have been called."""
+        run = self._load(dag_id, run_id)
+        return run.state.ended and not run.debts()
+
+    def tasks(self, dag_id: str, run_id: str, *, details: bool = True) -> list[TaskView]:
+        """Upstream first. Without details there are no end times or errors, and it takes one read."""
+        run = self._load(dag_id, run_id)
+        return (
+            history.tasks(run) if details else [history.task_view(run, *pair, None) for pair in history.instances(run)]
+        )
+
+    def xcoms(self, dag_id: str, run_id: str, task_id: str | None = None, key: str | None = None) -> list[XComRow]:
+        return history.xcoms(self._load(dag_id, run_id), None if task_id is None else [task_id], key)
+
+    def log(
+        self,
+        dag_id: str,
+        run_id: str,
+        task_id: str | None,
+        map_index: int = -1,
+        try_number: int | None = None,
+        after: str = "",
+    ) -> Iterator[LogPiece]:
+        """The latest try's, unless one is named. Without a task, the log of the DAG's own callbacks."""
+        run = self._load(dag_id, run_id)
+        tries = 0
+        if task_id is not None:
+            refs = controls.select(run, Selection((task_id,)))
+            if (refs[0][0], map_index) not in refs:
+                indexes = "is not mapped" if refs[0][1] < 0 else f"has the map indexes 0 to {len(refs) - 1}"
+                raise NotFound(f"{task_id} {indexes} in the run {run_id}.")
+            tries = run.committed((refs[0][0], map_index)).tries
+        if try_number is not None and not 0 < try_number <= tries:
+            raise NotFound(f"{task_id} has had {tries} tries in the run {run_id}, so there is no try {try_number}.")
+        prefix = attempts.try_prefix(task_id or "", map_index, try_number or tries)
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        pieces = attempts.read_log(self._world, dag_id, run_id, prefix, after)
+        return (LogPiece(decoder.decode(data), cursor) for cursor, data in pieces)
+
+    def select(self, dag_id: str, run_id: str, selection: Selection) -> list[TaskView]:
+        """What `clear` or `mark` would change."""
+        run = self._load(dag_id, run_id)
+        return [history.task_view(run, ref, run.committed(ref), None) for ref in controls.select(run, selection)]
+
+    def clear(self, dag_id: str, run_id: str, selection: Selection, *, newest: bool = False) -> list[tuple[str, int]]:
+        """The run keeps the code it started with, unless `newest`."""
+        run = self._load(dag_id, run_id)
+        version = catalog.live(self._world).entry(dag_id).version if newest else run.head.version
+        return controls.clear(run, selection, lambda run: replace(run.head, version=version))
+
+    def mark(self, dag_id: str, run_id: str, selection: Selection, state: TaskState) -> list[tuple[str, int]]:
+        return controls.mark(self._load(dag_id, run_id), selection, state)
+
+    def end(self, dag_id: str, run_id: str, state: RunState = RunState.FAILED) -> RunView:
+        """Cancel a run, or mark it and all its tasks successful. Tasks under way are stopped."""
+        run = self._load(dag_id, run_id)
+        verb = "cancelled" if state is RunState.FAILED else "marked successful"
+        controls.halt(run, state, f"It was {verb}{f' by {self._actor}' if self._actor else ''}.")
+        return run.view()
+
+    def _load(self, dag_id: str, run_id: str) -> Run:
+        return Run.load(self._world, dag_id, run_id)

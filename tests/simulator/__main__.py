@@ -1,0 +1,37 @@
+"""Plays many seeds: python -m tests.simulator --count 100000"""
+
+import argparse
+import sys
+import time
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+
+from tests.simulator.scenario import play
+
+
+def attempt(seed):
+    try:
+        play(seed)
+    except Exception:
+        return traceback.format_exc(limit=-6)
+    return None
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--jobs", type=int, help="processes; by default one a core")
+    options = parser.parse_args()
+    began, failed = time.monotonic(), 0
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for report in pool.map(attempt, range(options.first, options.first + options.count), chunksize=10):
+            if report:
+                failed += 1
+                print(report, flush=True)
+    print(f"{options.count - failed} passed, {failed} failed, in {time.monotonic() - began:.0f} s")
+    sys.exit(bool(failed))
+
+
+if __name__ == "__main__":
+    main()

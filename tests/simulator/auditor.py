@@ -1,0 +1,110 @@
+"""Watches every write to a run, and fails the moment that one breaks a promise."""
+
+from collections import Counter
+
+from tests.simulator import oracle
+from tidewheel.engine import keys
+from tidewheel.engine.records import members
+from tidewheel.engine.run import Run
+from tidewheel.engine.world import World
+from tidewheel.model.states import SETTLED, SUSPENDED, RunState, TaskState
+
+
+class Auditor:
+    def __init__(self, cluster, pools):
+        self.cluster, self.pools = cluster, pools
+        self.runs, self.records = {}, {}
+        self.endings = []
+        """Each task or run that has ended in a way which calls for a callback, as (run, task, index, name)."""
+        cluster.store.observers.append(self.observe)
+        # Reads from here are not the engine's, so they go straight to the data.
+        self.world = World(cluster.ports())
+        self.world.blob = cluster.blobs.data.__getitem__
+
+    def observe(self, key, before, after):
+        if keys.kind(key) != "run":
+            return
+        run = Run(self.world, *keys.run_ids(key), after)
+        old, records = self.records.get(key, {}), run.plan.records
+        previous = self.runs.get(key)
+        self.runs[key], self.records[key] = run, records
+        assert "due" in after or (run.state.ended and not run.debts()), f"{key} has dropped out of the index"
+        if previous and previous.epoch == run.epoch:
+            assert previous.head == run.head, "a run's version changed"
+            assert not previous.state.ended or previous.state is run.state, "a run ended twice"
+            assert old.keys() <= records.keys(), "a record was lost"
+            for ref, record in records.items():
+                if (was := old.get(ref)) is None or was.folded() != record.folded():
+                    self.check_step(run, ref, was, record)
+            if run.state.ended and not previous.state.ended:
+                self.check_ending(run)
+        elif previous:
+            assert run.epoch == previous.epoch + 1, "two edits shared an epoch"
+            if previous.head.version == run.head.version:
+                assert all(records[ref].turn == was.turn for ref, was in old.items()), "an edit lost a turn"
+        self.check_limits(run)
+
+    def check_step(self, run, ref, was, now):
+        node, name = run.layout.nodes[ref[0]], f"{run.dag_id} {run.run_id} {run.label(ref)}: {was} -> {now}"
+        assert was is None or was.state not in SETTLED, f"a settled task changed: {name}"
+        turn, tries = (was.turn, was.tries) if was else (0, 0)
+        fresh = was is None or was.state is TaskState.NONE
+        if now.state is TaskState.RUNNING and was and was.state is TaskState.RUNNING:
+            assert (now.token, now.turn) == (was.token, turn), f"a claim was stolen: {name}"
+        elif now.state is TaskState.RUNNING:
+            assert run.state is RunState.RUNNING, name
+            assert (now.turn, now.tries) == (turn + 1, tries + (fresh or was.state not in SUSPENDED)), name
+            assert now.tries - now.cleared_tries <= node.retry.retries + 1, f"one try too many: {name}"
+            if fresh:
+                assert oracle.may_run(node.rule, self.upstream(run, ref)), f"it started too soon: {name}"
+                assert not self.branched_away(run, ref), f"it was not chosen: {name}"
+        else:
+            assert (now.turn, now.tries) == (turn, tries), f"a stale write: {name}"
+            if fresh and not (node.width and ref[1] < 0) and not run.layout.graph.fail_fast:
+                allowed = oracle.verdicts(node.rule, self.upstream(run, ref))
+                assert now.state in allowed or (now.state == "skipped" and self.branched_away(run, ref)), name
+            callback = {"success": "success", "failed": "failure", "up_for_retry": "retry"}.get(now.state)
+            if not fresh and callback in node.callbacks and not run.layout.graph.fail_fast:
+                self.endings.append((run.key, node.task_id, ref[1], callback))
+
+    def upstream(self, run, ref):
+        layout, states = run.layout, []
+        for up in layout.nodes[ref[0]].upstream:
+            instances = list(run.plan.instances(up))
+            paired = layout.in_step(up, ref[0]) and (up, ref[1]) in instances
+            states += [run.committed(each).state.value for each in ([(up, ref[1])] if paired else instances)]
+        return states
+
+    def branched_away(self, run, ref):
+        return any(
+            ref[0] in members(int.from_bytes(record.skips))
+            and (other[1] == ref[1] or not run.layout.in_step(other[0], ref[0]))
+            and run.plan.exists(other)
+            for other, record in run.plan.records.items()
+        )
+
+    def check_ending(self, run):
+        layout = run.layout
+        states = [[run.committed(ref).state for ref in run.plan.instances(n)] for n in range(len(layout.nodes))]
+        assert all(state in SETTLED for each in states for state in each), "a run ended with a task unsettled"
+        leaves = [state for n, each in enumerate(states) if not layout.downstream[n] for state in each]
+        failed = any(state in ("failed", "upstream_failed") for state in leaves)
+        assert run.state == ("failed" if failed else "success") or layout.graph.fail_fast
+        if (callback := "failure" if run.state == "failed" else "success") in layout.graph.callbacks:
+            self.endings.append((run.key, None, -1, callback))
+
+    def check_limits(self, changed):
+        graph = changed.layout.graph
+        assert len(changed.plan.running) <= graph.max_active_tasks, "too many tasks in one run"
+        active = [run for run in self.runs.values() if run.state is RunState.RUNNING]
+        siblings = [run for run in active if run.dag_id == changed.dag_id]
+        assert len(siblings) <= graph.profile.max_active_runs, "too many runs"
+        running = Counter(node for run in siblings for node, _ in run.plan.running)
+        assert running.total() <= (graph.max_active_tasks_per_dag or 10**9), "too many tasks in one DAG"
+        for index, node in enumerate(graph.nodes):
+            assert running[index] <= (node.max_active_per_dag or 10**9), f"too many of {node.task_id}"
+        used = Counter()
+        for run in active:
+            for index, _ in run.plan.running:
+                used[run.layout.nodes[index].pool] += run.layout.nodes[index].pool_slots
+        assert all(used[pool] <= size for pool, size in self.pools.items()), "a pool is over its size"

@@ -1,0 +1,164 @@
+"""A whole deployment in virtual time: the real engine, in functions that messages and ticks invoke."""
+
+from collections import Counter, deque
+from contextlib import nullcontext
+from datetime import UTC, datetime
+
+import msgspec
+
+from tests.simulator import ports
+from tests.simulator.kernel import Kernel
+from tidewheel.engine import messages
+from tidewheel.engine.core import Engine
+from tidewheel.engine.ports import Channel, Ports
+from tidewheel.engine.timing import MINUTE, SECOND, as_date, as_time
+from tidewheel.engine.worker import Worker
+from tidewheel.model import bundle as bundles
+from tidewheel.model.graph import Graph, ParsedFile, Problem
+from tidewheel.model.jobs import Code, Outcome, Parsed
+from tidewheel.model.views import TriggerRequest
+from tidewheel.service.core import Service
+
+START = datetime(2026, 1, 5, 12, 0, 7, tzinfo=UTC)
+LAMBDA_LIMIT = 15 * MINUTE
+
+
+class Cluster:
+    """DAG files are encoded graphs, and `script(job, host)` stands for user code: it gives (milliseconds, outcome)."""
+
+    def __init__(self, seed=0, start=START, concurrency=10):
+        self.kernel = Kernel(seed, as_time(start))
+        self.store, self.blobs = ports.Store(self.kernel), ports.Blobs(self.kernel)
+        self.queue = ports.Queue(self.kernel, self._arrive)
+        self.script = lambda job, host: (5, Outcome("success"))
+        self.jobs, self.alerts = [], []
+        self.worker_time = 0
+        self.files, self._uploads = {}, 0
+        self.limits = {Channel.CONTROL: 2, Channel.WORK: concurrency, Channel.POLLS: max(concurrency // 2, 1)}
+        self.ticking = True
+        self._backlog = {channel: deque() for channel in self.limits}
+        self._busy = Counter()
+        self._warm = []
+        self.service = Service(self.ports(), "tester")
+        self.kernel.after(0, self._tick)
+
+    def ports(self):
+        return Ports(self.store, self.queue, self.blobs, ports.Clock(self.kernel))
+
+    @property
+    def now(self):
+        return as_date(self.kernel.now)
+
+    def run(self, seconds, until=lambda: False):
+        return self.kernel.run(round(seconds * SECOND), until)
+
+    def upload(self, *graphs, broken=(), remove=(), wait=True):
+        files = {f"{graph.profile.dag_id}.py": msgspec.json.encode(graph) for graph in graphs}
+        for name, content in (files | dict.fromkeys(broken, b"broken")).items():
+            self._uploads += 1
+            self.files[name] = str(self._uploads), content
+        for name in remove:
+            del self.files[name]
+        self.insist(lambda engine: engine.request_publish())
+        if wait:
+            self.run(2)
+
+    def insist(self, request, done=lambda: None):
+        """As a sender does who must be acknowledged: again and again, until a call returns."""
+        self.kernel.spawn(
+            lambda: request(Engine(self.ports())),
+            lambda error: self.kernel.after(SECOND, lambda: self.insist(request, done)) if error else done(),
+        )
+
+    def trigger(self, dag_id, **fields):
+        return self.service.runs.trigger(TriggerRequest(dag_id, **fields)).run_id
+
+    def runs(self, dag_id):
+        """The oldest first."""
+        return self.service.runs.of(dag_id, limit=10**9)[::-1]
+
+    def states(self, dag_id, run_id):
+        tasks = self.service.runs.tasks(dag_id, run_id, details=False)
+        return {t.task_id if t.map_index < 0 else (t.task_id, t.map_index): t.state for t in tasks}
+
+    # The DAG folder, and the runner.
+
+    def list(self):
+        return self.kernel.call("blob", lambda: {name: (rev, len(data)) for name, (rev, data) in self.files.items()})
+
+    def read(self, revisions):
+        return self.kernel.call("blob", lambda: {name: self.files[name][1] for name in revisions if name in self.files})
+
+    def parse(self, bundle, previous):
+        self.kernel.wait(self.kernel.rng.randint(1, 300))
+        files = []
+        for name, content in bundles.unpack(self.blobs.data[bundles.blob_name(bundle)]).items():
+            if content == b"broken":
+                files.append(ParsedFile(name, errors=(Problem(name, 1, "It is broken."),)))
+            else:
+                graph = msgspec.json.decode(content, type=Graph)
+                profile = msgspec.structs.replace(graph.profile, file=name)
+                files.append(ParsedFile(name, (msgspec.structs.replace(graph, profile=profile),)))
+        return Parsed(Code(bundle), tuple(files))
+
+    def session(self):
+        return nullcontext(self)
+
+    def execute(self, job, host, monitor):
+        self.jobs.append(job)
+        left, outcome = self.script(job, host)
+        monitor.output(f"try {job.try_number}\n".encode())
+        pause = 100
+        while left > pause:
+            self.kernel.wait(pause)
+            self.kernel.hazard("job")
+            if not monitor.beat():
+                return Outcome("failed", "Stopped.")
+            left, pause = left - pause, min(pause * 10, 5 * SECOND)
+        self.kernel.wait(left)
+        return outcome
+
+    # Lambda, SQS and the cron rule.
+
+    def _tick(self):
+        kernel = self.kernel
+        kernel.after(MINUTE, self._tick)
+        if self.ticking and not kernel.chance(kernel.faults.miss_tick):
+            for _ in range(1 + kernel.chance(kernel.faults.repeat)):
+                kernel.spawn(lambda: Engine(self.ports()).tick(), delay=kernel.rng.randrange(MINUTE))
+
+    def _arrive(self, envelope):
+        if envelope.channel is Channel.ALERTS:
+            self.alerts.append(messages.decode(envelope.body))
+        else:
+            self._backlog[envelope.channel].append(envelope)
+            self._invoke(envelope.channel)
+
+    def _invoke(self, channel):
+        if not self._backlog[channel] or self._busy[channel] >= self.limits[channel]:
+            return
+        self._busy[channel] += 1
+        envelope, began = self._backlog[channel].popleft(), self.kernel.now
+        if not self._warm:
+            engine = Engine(self.ports())
+            self._warm.append((engine, Worker(engine, self, self)))
+        engine, worker = container = self._warm.pop(self.kernel.rng.randrange(len(self._warm)))
+
+        def handle():
+            message = messages.decode(envelope.body)
+            if channel is Channel.CONTROL:
+                engine.wake(message)
+            else:
+                worker.handle(message, engine.world.now() + LAMBDA_LIMIT)
+
+        def done(error):
+            self._busy[channel] -= 1
+            self.worker_time += self.kernel.now - began
+            if error:
+                # The message stays hidden for as long as the function could have run.
+                self.kernel.after(LAMBDA_LIMIT, lambda: self._arrive(envelope))
+            if not error or isinstance(error, Exception):
+                self._warm.append(container)
+            self._invoke(channel)
+
+        self.kernel.spawn(handle, done)

@@ -1,0 +1,100 @@
+"""Graphs for simulations: spelled out, or drawn at random with the code that goes with them."""
+
+import json
+import random
+
+from tidewheel.model.graph import Graph, Node, Profile, Retry, TriggerRule, Width
+from tidewheel.model.jobs import RETURN_VALUE, Outcome, Suspension, Watch
+from tidewheel.model.views import TriggerRequest
+
+RULES = [rule for rule in TriggerRule if rule is not TriggerRule.ALL_DONE_SETUP_SUCCESS]
+POOLS = {"narrow": 1, "wide": 3}
+
+
+def dag(dag_id, *nodes, **fields):
+    profile = {name: fields.pop(name) for name in Profile.__struct_fields__ if name in fields}
+    return Graph(Profile(dag_id, **profile), nodes or (Node("only"),), **fields)
+
+
+def chain(length, **fields):
+    return [Node(f"t{n}", upstream=(n - 1,) if n else (), **fields) for n in range(length)]
+
+
+def fan(width, **fields):
+    middle = [Node(f"m{n}", upstream=(0,), **fields) for n in range(width)]
+    return [Node("root"), *middle, Node("join", upstream=tuple(range(1, width + 1)))]
+
+
+def random_nodes(rng):
+    """A node's `operator` says what `Script` makes it do."""
+    nodes, lists = [], []
+    shape = rng.choice([3, 6, 6, 12, 30])
+    for _ in range(rng.randint(1, shape)):
+        n = len(nodes)
+        upstream = set(rng.sample(range(n), min(n, rng.choice([0, 1, 1, 1, 2, 3]))))
+        fields = {
+            "rule": rng.choice(RULES) if rng.random() < 0.4 else TriggerRule.ALL_SUCCESS,
+            "retry": Retry(rng.choice([0, 1, 3]), rng.choice([0, 2, 60, 1000]), rng.choice([0, 0, 2]), 2000),
+            "pool": rng.choice([None] * 8 + list(POOLS)),
+            "max_active_per_dag": rng.choice([None] * 15 + [1]),
+            "callbacks": rng.choice([()] * 6 + [("success", "failure", "retry")]),
+            "priority": rng.choice([1, 1, 1, 5]),
+        }
+        kind = rng.choice(["plain"] * 6 + ["branch", "sensor", "list", "list", "mapped", "mapped", "group"])
+        if kind in ("mapped", "group"):
+            source = rng.choice(lists) if lists and rng.random() < 0.8 else None
+            width = Width("literal", rng.choice([0, 2, 3, 40])) if source is None else Width("result", source)
+            upstream |= {source} - {None}
+            fields |= {"width": width, "mapped_group": f"g{n}" if kind == "group" else None}
+        elif kind == "list":
+            lists.append(n)
+        operator = (
+            rng.choice(["plain", "plain", "sensor"]) if kind == "mapped" else "branch" if kind == "group" else kind
+        )
+        nodes.append(Node(f"t{n}", operator, upstream=tuple(sorted(upstream)), sensor=operator == "sensor", **fields))
+        for step in range(rng.randint(1, 2)) if kind == "group" else ():
+            nodes.append(Node(f"t{len(nodes)}", "plain", upstream=(n + step,), **fields))
+    return nodes
+
+
+class Script:
+    """User code whose behaviour is fixed by the seed, the instance and the try, and which checks what it is given."""
+
+    def __init__(self, seed, graph_of):
+        self.seed, self.graph_of = seed, graph_of
+        self.started = set()
+
+    def __call__(self, job, host):
+        identity = job.run.dag_id, job.run.run_id, job.task_id, job.map_index, job.try_number, job.memo
+        rng = random.Random(repr((self.seed, identity)))
+        duration = rng.choice([0, 1, 5, 5, 5, 20, 20, 300, 3000, 45_000])
+        if job.callback:
+            return duration, Outcome("failed", "Oops.") if rng.random() < 0.1 else Outcome("success")
+        assert identity not in self.started, f"a try started twice: {identity}"
+        self.started.add(identity)
+        graph = self.graph_of(job)
+        index, node = next(pair for pair in enumerate(graph.nodes) if pair[1].task_id == job.task_id)
+        return duration, self.outcome(job, host, rng, graph, index, node)
+
+    def outcome(self, job, host, rng, graph, index, node):
+        upstream = [graph.nodes[up].task_id for up in node.upstream[:2]]
+        rows = host.xcoms(job.run.dag_id, job.run.run_id, upstream, "try", None) if upstream else []
+        assert all(json.loads(row.value)[:2] == [row.task_id, row.map_index] for row in rows)
+        pokes = int(job.memo or 0)
+        assert job.xcoms == ({"pokes": str(pokes)} if pokes else {}), "a poke lost what the last one left"
+        pushed = {"try": json.dumps([job.task_id, job.map_index, job.try_number]), RETURN_VALUE: "1"}
+        if node.operator != "steady" and rng.random() < 0.12:
+            return Outcome("failed", "Oops.", final=rng.random() < 0.2) if rng.random() < 0.7 else Outcome("skipped")
+        wait = {"status": "suspended", "xcoms": {"pokes": str(pokes + 1)}}
+        if node.operator == "sensor" and pokes < 3 and rng.random() < 0.7:
+            return Outcome(**wait, suspension=Suspension(rng.choice([0.1, 5, 60, 1200]), b"%d" % (pokes + 1)))
+        if node.operator == "parent":
+            child_id = f"{job.run.run_id.replace('__', '-')}.{job.try_number}"
+            child = host.run("child", child_id) or host.trigger(TriggerRequest("child", child_id, reset=True))
+            if not child.state.ended:
+                return Outcome(
+                    **wait, suspension=Suspension(800, b"%d" % (pokes + 1), watches=(Watch("child", child_id),))
+                )
+        below = [each.task_id for each in graph.nodes if index in each.upstream]
+        skips = tuple(task_id for task_id in below if node.operator == "branch" and rng.random() < 0.5)
+        return Outcome("success", xcoms=pushed, length=rng.choice([0, 1, 3, 3, 20]), skips=skips)

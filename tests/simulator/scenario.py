@@ -1,0 +1,254 @@
+"""One seed: random DAGs, schedules, events and operators' edits under random faults; then calm, and a reckoning."""
+
+import json
+from collections import Counter
+from contextlib import suppress
+from datetime import timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from tests.simulator.auditor import Auditor
+from tests.simulator.cluster import Cluster
+from tests.simulator.dags import POOLS, Script, chain, dag, random_nodes
+from tests.simulator.kernel import Faults
+from tidewheel.engine import catalog, keys
+from tidewheel.engine.controls import Selection
+from tidewheel.engine.timing import MINUTE
+from tidewheel.errors import BadInput, Conflict
+from tidewheel.model import bundle as bundles
+from tidewheel.model.events import AssetCondition, Event, Listener
+from tidewheel.model.graph import Graph, Node, Retry
+from tidewheel.model.states import RunState, TaskState
+from tidewheel.model.views import TriggerRequest
+from tidewheel.schedule.spec import Every, Period, Schedule
+from tidewheel.service.core import Service
+
+STORM = 6 * MINUTE
+_STEP = timedelta(minutes=1)
+
+
+class Scenario:
+    def __init__(self, seed, faults=None):
+        self.cluster = cluster = Cluster(seed)
+        self.rng = rng = cluster.kernel.rng
+        self.faults = Faults.drawn(rng) if faults is None else faults
+        self.auditor = Auditor(cluster, POOLS)
+        cluster.script = Script(seed, self.graph_of)
+        self.unanswered = 0
+        self.triggered, self.events, self.slots = [], [], []
+        self.graphs = {}
+
+    def graph_of(self, job):
+        files = bundles.unpack(self.cluster.blobs.data[bundles.blob_name(job.code.bundle)])
+        return msgspec.json.decode(files[job.file], type=Graph)
+
+    def play(self):
+        cluster, rng = self.cluster, self.rng
+        features = [self.manual, self.scheduled, self.files, self.assets, self.family]
+        for feature in rng.sample(features, rng.choice([1, 1, 2])):
+            feature()
+        for pool, size in POOLS.items():
+            cluster.service.pools.set(pool, size)
+        cluster.upload(*self.graphs.values())
+        cluster.kernel.faults = self.faults
+        cluster.run(STORM / 1000)
+        cluster.kernel.faults = Faults()
+        for _ in range(600):
+            cluster.run(5 * 60)
+            if self.is_quiet():
+                break
+        else:
+            raise AssertionError(f"stranded: {self.busy_keys()}")
+        self.reckon()
+
+    def busy_keys(self):
+        return [key for key, _ in self.cluster.store.real.due(2**62) if key != keys.CATALOG]
+
+    def is_quiet(self):
+        return not self.unanswered and not self.busy_keys()
+
+    def later(self, request, within=STORM, times=1):
+        """Make a request at some time during the storm, and repeat it until it is answered."""
+
+        def answered():
+            self.unanswered -= 1
+
+        for _ in range(times):
+            self.unanswered += 1
+            self.cluster.kernel.after(2000 + self.rng.randrange(within), lambda: self.cluster.insist(request, answered))
+
+    def as_user(self, action, **when):
+        self.later(lambda engine: action(Service(engine.world.ports)), **when)
+
+    def add(self, dag_id, *nodes, **fields):
+        rng = self.rng
+        limits = {"max_active_runs": rng.choice([1, 2, 16]), "max_active_tasks": rng.choice([1, 3, 16, 16])}
+        self.graphs[dag_id] = dag(dag_id, *nodes, paused_at_creation=False, **limits | fields)
+
+    def start_runs(self, dag_id, count):
+        for number in range(count):
+            self.triggered.append((dag_id, f"r{number}"))
+
+            def trigger(service, run_id=f"r{number}"):
+                with suppress(Conflict):
+                    service.runs.trigger(TriggerRequest(dag_id, run_id))
+
+            self.as_user(trigger, within=self.rng.choice([5, STORM]))
+
+    def pause_a_while(self, dag_id):
+        def pause():
+            self.cluster.service.dags.pause(dag_id)
+            self.as_user(lambda service: service.dags.unpause(dag_id))
+
+        if self.rng.random() < 0.3:
+            self.cluster.kernel.after(self.rng.randrange(2000, STORM), pause)
+
+    # The features. Each adds DAGs and the things that happen to them.
+
+    def manual(self):
+        rng = self.rng
+        self.add(
+            "manual",
+            *random_nodes(rng),
+            callbacks=rng.choice([(), ("success", "failure")]),
+            max_active_tasks_per_dag=rng.choice([None, None, None, 2]),
+            timeout=rng.choice([None] * 5 + [100]),
+            fail_fast=rng.random() < 0.1,
+        )
+        count = rng.randint(1, 4)
+        self.start_runs("manual", count)
+        if rng.random() < 0.3:
+            # The same tasks and more, so that limits on them hold across versions.
+            graph = self.graphs["manual"]
+            newer = replace(graph, nodes=(*graph.nodes, Node("added", "plain", upstream=(0,))))
+            change = {"broken": ["manual.py"]} if rng.random() < 0.3 else {}
+            self.cluster.kernel.after(
+                rng.randrange(2000, STORM), lambda: self.cluster.upload(newer, wait=False, **change)
+            )
+        for _ in range(rng.choice([0, 0, 1, 4])):
+            self.as_user(self.random_edit(f"r{rng.randrange(count)}"), within=rng.choice([200, 20_000, STORM]))
+
+    def random_edit(self, run_id):
+        rng = self.rng
+        task_id = rng.choice(self.graphs["manual"].nodes).task_id
+        selection = Selection((task_id,), downstream=rng.random() < 0.6, only_failed=rng.random() < 0.2)
+        kind, newest = rng.choice(["clear", "clear", "clear", "mark", "end"]), rng.random() < 0.3
+        state = rng.choice(["success", "failed"])
+
+        def edit(service):
+            with suppress(BadInput):  # The run may not exist yet, or be too busy to move.
+                if kind == "clear":
+                    service.runs.clear("manual", run_id, selection, newest=newest)
+                elif kind == "mark":
+                    service.runs.mark("manual", run_id, selection, TaskState(state))
+                else:
+                    service.runs.end("manual", run_id, RunState(state))
+
+        return edit
+
+    def scheduled(self):
+        rng, now = self.rng, self.cluster.now.replace(second=0)
+        start, end = now - rng.randint(0, 8) * _STEP, now + 4 * _STEP
+        self.slots = [start + n * _STEP for n in range((end - start) // _STEP + 1)]
+        schedule = Schedule(Every(Period(60), intervals=rng.random() < 0.5), start=start, end=end, catchup=True)
+        nodes = chain(2, operator="plain", sla=rng.choice([None, 30]), retry=Retry(1, 1))
+        ordered = rng.random() < 0.3
+        if ordered:
+            nodes = [Node("ordered", "steady", depends_on_past=True, retry=Retry(99, 1))]
+        self.add("scheduled", *nodes, schedule=schedule)
+        self.pause_a_while("scheduled")
+        if not ordered and rng.random() < 0.5:
+            first, reprocess = start - 3 * _STEP, rng.choice(["none", "failed", "completed"])
+            self.slots[:0] = [first + n * _STEP for n in range(3)]
+            self.as_user(lambda s: s.backfills.begin(s.backfills.prepare("scheduled", first, end, reprocess, 2)))
+
+    def files(self):
+        rng = self.rng
+        listener = Listener("file", "in/*", window=rng.choice([0, 1, 60]), max_events=rng.choice([None, 4]))
+        for dag_id in ("files-a", "files-b")[: rng.randint(1, 2)]:
+            self.add(dag_id, Node("load", "plain"), listeners=(listener,))
+            self.pause_a_while(dag_id)
+        for number in range(rng.randint(1, 15)):
+            event = Event(f"e{number}", "file", f"in/{number}", {"number": number})
+            self.events.append(number)
+            self.later(lambda engine, e=event: engine.accept(e), rng.choice([50, 3000, STORM]), rng.choice([1, 1, 3]))
+
+    def assets(self):
+        rng = self.rng
+        self.add("producer", *(Node(uri, "plain", outlets=(uri,)) for uri in "xy"))
+        self.add("consumer", Node("use", "plain"), assets=AssetCondition(rng.choice(["all", "any"]), ("x", "y")))
+        self.start_runs("producer", rng.randint(1, 4))
+
+    def family(self):
+        self.add(
+            "parent", Node("start", "parent", sensor=True, retry=Retry(1, 1)), Node("then", "plain", upstream=(0,))
+        )
+        self.add("child", *chain(3, operator="plain"))
+        self.start_runs("parent", self.rng.randint(1, 3))
+
+    # What must hold in the end.
+
+    def reckon(self):
+        cluster, runs = self.cluster, self.auditor.runs
+        assert all(run.state.ended and not run.debts() for run in runs.values())
+        assert all(keys.run(*ids) in runs for ids in self.triggered), "a triggered run is missing"
+        for dag_id in self.graphs:
+            listed = sorted(run.run_id for run in cluster.runs(dag_id))
+            assert listed == sorted(run.run_id for run in runs.values() if run.dag_id == dag_id), "the history differs"
+        assert catalog.live(cluster.service.world).revisions == {name: rev for name, (rev, _) in cluster.files.items()}
+        if "scheduled" in self.graphs:
+            assert [run.logical_date for run in cluster.runs("scheduled")] == self.slots, "not one run a slot"
+        for dag_id in {"files-a", "files-b"} & self.graphs.keys():
+            batches = [run.conf["events"] for run in runs.values() if run.dag_id == dag_id]
+            assert sorted(event["number"] for batch in batches for event in batch) == self.events, (
+                "not one run an event"
+            )
+            listener = self.graphs[dag_id].profile.listeners[0]
+            assert max(map(len, batches)) <= (listener.max_events or 99 if listener.window else 1)
+        if "consumer" in self.graphs:
+            self.reckon_assets()
+        self.reckon_tasks()
+
+    def reckon_assets(self):
+        runs, condition = self.auditor.runs.values(), self.graphs["consumer"].profile.assets
+        produced = Counter(
+            (run.run_id, uri)
+            for run in runs
+            if run.dag_id == "producer"
+            for uri, state in self.cluster.states("producer", run.run_id).items()
+            if state == "success"
+        )
+        batches = [run.conf["events"] for run in runs if run.dag_id == "consumer"]
+        consumed = Counter((event["source_run_id"], event["uri"]) for batch in batches for event in batch)
+        assert not consumed - produced, "an asset event was doubled or invented"
+        left = {uri for _, uri in produced - consumed}
+        assert len(left) <= (condition.needs == "all"), "asset events were left waiting"
+        assert condition.needs == "any" or all({event["uri"] for event in batch} == {"x", "y"} for batch in batches)
+
+    def reckon_tasks(self):
+        cluster = self.cluster
+        called = {
+            (keys.run(job.run.dag_id, job.run.run_id), job.task_id, job.map_index, job.callback.name)
+            for job in cluster.jobs
+            if job.callback
+        }
+        given_up = any("stopped 3 times" in alert.text for alert in cluster.alerts)
+        assert given_up or not set(self.auditor.endings) - called, "a callback was never called"
+        for run in self.auditor.runs.values():
+            if run.state == "failed" and not run.epoch:
+                assert any(a.kind == "run_failed" and run.run_id in a.text for a in cluster.alerts), "no alert"
+            tries = {(t.task_id, t.map_index): t.tries for t in cluster.service.runs.tasks(run.dag_id, run.run_id)}
+            for row in cluster.service.runs.xcoms(run.dag_id, run.run_id, key="try"):
+                assert json.loads(row.value)[2] == tries[row.task_id, row.map_index], "a stale try's value is visible"
+
+
+def play(seed, faults=None, prepare=lambda cluster: None):
+    scenario = Scenario(seed, faults)
+    prepare(scenario.cluster)
+    try:
+        scenario.play()
+    except Exception as error:
+        error.add_note(f"Seed {seed}. Replay it with: python -m tests.simulator --first {seed} --count 1")
+        raise
+    return scenario
