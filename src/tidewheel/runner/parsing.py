@@ -163,8 +163,9 @@ def _context(site: Site, code: Code, manifest: Mapping[str, str]) -> str:
     shared = {
         path: found for path, found in manifest.items() if path.endswith(".zip") or "plugins" in path.split("/")[:-1]
     }
+    layout = [(site.bundle.root / name).is_dir() for name in ("dags", "config")]
     environ = sorted(item for item in os.environ.items() if not _PER_PROCESS.fullmatch(item[0]))
-    return hashlib.sha256(ascii((_release(), code.environment, site.settings, shared, environ)).encode()).hexdigest()
+    return hashlib.sha256(ascii((_release(), code.environment, site.settings, shared, layout, environ)).encode()).hexdigest()
 
 
 @cache

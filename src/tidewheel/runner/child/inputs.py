@@ -21,7 +21,7 @@ class Recorder:
 
     def __init__(self, root: str, place: wire.Place) -> None:
         self._root = root
-        self._unchanging = (*library_folders(), *_SYSTEM, place.work)
+        self._unchanging = (*library_folders(), *_SYSTEM, place.work, os.path.dirname(root))
         self._paths: set[str] = set()
         self._listed: set[str] = set()
         self._modules: set[str] = set()

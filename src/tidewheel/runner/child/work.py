@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from tidewheel.authoring import runtime
+from tidewheel.authoring.exceptions import AirflowConfigException
 from tidewheel.authoring.execution import execute
+from tidewheel.authoring.settings import conf
 from tidewheel.compat import folder, hook
 from tidewheel.compat.loading import LoadedFile, load_file
 from tidewheel.model.jobs import Job, Outcome
@@ -46,7 +48,7 @@ class Work:
             case wire.Survey():
                 report = wire.Surveyed(tuple(folder.dag_files(Path(order.root))))
             case wire.Warm():
-                _adopt_settings(order.root)
+                _adopt_settings(Path(order.root))
                 warming.warm(order.root, order.modules, link)
                 report = wire.Warmed()
             case wire.Load():
@@ -69,11 +71,11 @@ class Work:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
-        _enter(order.place)
-        os._exit = _exit_showing_where  # type: ignore[assignment]
+        os._exit = _exit_showing_where
         runtime.bind(link.port("vault"), link.mask)
         root = Path(order.root)
-        folder.activate(root)
+        _activate(root)
+        _enter(order.place)
         if (seconds := _import_timeout()) != wire.IMPORT_TIMEOUT:
             link.tell(wire.Allow(seconds))
         self._baseline = warming.Baseline(order.root)
@@ -127,8 +129,24 @@ def _exit_showing_where(status: int) -> NoReturn:
 
 
 def _import_timeout() -> float:
-    return wire.IMPORT_TIMEOUT
+    try:
+        return float(conf.getfloat("core", "dagbag_import_timeout", wire.IMPORT_TIMEOUT))
+    except AirflowConfigException as error:
+        folder.faults.append(("airflow.cfg", str(error)))
+        return wire.IMPORT_TIMEOUT
 
 
-def _adopt_settings(root: str) -> None:
-    pass
+def _activate(root: Path) -> None:
+    # What this unpacks, such as plugins.zip, is then kept beside the bundle, and evicted with it.
+    tempfile.tempdir = str(root.parent)
+    folder.activate(root)
+    tempfile.tempdir = None
+
+
+def _adopt_settings(root: Path) -> None:
+    """Take the folder's settings, and leave its modules out of reach."""
+    path, environ = list(sys.path), dict(os.environ)
+    _activate(root)
+    sys.path[:] = path
+    os.environ.clear()
+    os.environ.update(environ)
