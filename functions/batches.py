@@ -7,6 +7,7 @@ from typing import Any
 from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, process_partial_response
 from aws_lambda_powertools.utilities.batch.types import PartialItemFailureResponse
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
+from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from tidewheel.errors import TidewheelError
 from tidewheel.functions.telemetry import count, logger
@@ -15,7 +16,12 @@ from tidewheel.state.queue import SqsQueue
 _LONGEST_PAUSE = 900
 
 
-def process(event: dict[str, Any], handle: Callable[[SQSRecord], None], queue: SqsQueue) -> PartialItemFailureResponse:
+def process(
+    event: dict[str, Any], context: LambdaContext, handle: Callable[[SQSRecord], None], queue: SqsQueue
+) -> PartialItemFailureResponse:
+    # The rest of the context is the same on every line, and would double what the log costs.
+    logger.append_keys(request_id=context.aws_request_id)
+
     def attempt(record: SQSRecord) -> None:
         try:
             handle(record)

@@ -18,24 +18,24 @@ deployment = current()
 engine = Engine(deployment.ports)
 
 
-@logger.inject_lambda_context
 def handler(event: dict[str, Any], context: LambdaContext) -> PartialItemFailureResponse:
     # Every change in the batch was made before it arrived, so one request that succeeds covers them all.
     request_publish = cache(engine.request_publish)
-    accepted: list[str] = []
+    accepted = 0
 
     def route(record: SQSRecord) -> None:
+        nonlocal accepted
         for meaning in sources.read(record, deployment.resources):
             match meaning:
                 case Wake():
                     engine.wake(meaning)
                 case Event():
                     engine.accept(meaning)
-                    accepted.append(meaning.id)
+                    accepted += 1
                 case sources.DagsChanged():
                     request_publish()
 
-    response = batches.process(event, route, deployment.queue)
+    response = batches.process(event, context, route, deployment.queue)
     logger.info("Routed", messages=len(event["Records"]), accepted=accepted)
-    count("EventsAccepted", len(accepted))
+    count("EventsAccepted", accepted)
     return response

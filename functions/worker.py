@@ -28,7 +28,6 @@ worker = Worker(Engine(deployment.ports), runner, deployment.source)
 decode = msgspec.json.Decoder(Work | Publish).decode
 
 
-@logger.inject_lambda_context
 def handler(event: dict[str, Any], context: LambdaContext) -> PartialItemFailureResponse:
     deadline = deployment.ports.clock.now() + context.get_remaining_time_in_millis()
 
@@ -37,4 +36,4 @@ def handler(event: dict[str, Any], context: LambdaContext) -> PartialItemFailure
         logger.info(record.body)
         worker.handle(decode(record.body), deadline)
 
-    return batches.process(event, work, deployment.queue)
+    return batches.process(event, context, work, deployment.queue)

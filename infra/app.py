@@ -7,12 +7,11 @@ from aws_cdk import App, Stack
 from tidewheel.errors import TidewheelError
 from tidewheel.infra.construct import Tidewheel
 from tidewheel.infra.options import Options, stack_name
-from tidewheel.state.deployment import DEFAULT_STACK
 
 
 def add_stack(app: App) -> Stack:
     context = app.node.get_all_context()
-    name = stack_name(str(context.get("stack", DEFAULT_STACK)))
+    name = stack_name(context.get("stack"))
     stack = Stack(app, name, description="Tidewheel: runs Airflow DAG files on Lambda")
     # This id is part of the table's and the buckets' logical ids. Changing it would replace them with empty ones.
     Tidewheel(stack, "Tw", Options.from_context(context))

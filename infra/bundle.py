@@ -62,7 +62,7 @@ def host_architecture() -> str:
 def build(target: Target, limit: int = LIMIT) -> Path:
     """The zip, in a folder whose name changes whenever its content does."""
     interpreter = _interpreter(target.python)
-    pins = sorted({f"{found.name}=={found.version}" for found in metadata.distributions() if found.name})
+    pins = sorted({f"{found.name}=={metadata.version(found.name)}" for found in metadata.distributions()})
     recipe = (target, sys.platform, bool(interpreter), _requirements(), pins, Path(__file__).read_bytes())
     libraries_key = _digest(recipe)
     sources = _our_files()

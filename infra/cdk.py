@@ -25,15 +25,15 @@ def require() -> None:
         raise BadInput("Deploying needs aws-cdk-lib. Install Tidewheel with its `deploy` extra, as in `.[deploy]`.")
 
 
-def check(stack: str, context: Mapping[str, str]) -> None:
-    """Refuse at once what the app would refuse only after the CDK has started."""
+def resolve(stack: str | None, context: Mapping[str, str]) -> str:
+    """The name of the stack that is meant. Refuses at once what the app would only after the CDK has started."""
     project = Path("cdk.json")
     try:
         saved = json.loads(project.read_bytes()).get("context", {}) if project.exists() else {}
     except ValueError as error:
         raise BadInput(f"{project.absolute()} is not valid JSON: {error}.") from error
-    stack_name(stack)
     Options.from_context({**saved, **context})
+    return stack_name(stack or saved.get("stack"))
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,8 @@ class Options(Struct, frozen=True, kw_only=True):
             raise BadInput(f"Bad option: {str(error).replace('$.', '')}.") from error
 
 
-def stack_name(name: str) -> str:
+def stack_name(given: object) -> str:
+    name = "Tidewheel" if given is None else str(given)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]{0,127}", name):
         raise BadInput(f"{name!r} cannot name a stack. Begin with a letter, and use only letters, digits and hyphens.")
     return name

@@ -1,6 +1,6 @@
 """Creates and deletes stacks in whichever account the usual AWS variables select."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from tidewheel.errors import BadInput
 from tidewheel.infra import cdk
@@ -10,10 +10,12 @@ from tidewheel.state.clients import Clients, Refused
 _BOOTSTRAPPED = "/cdk-bootstrap/hnb659fds/version"
 
 
-def deploy(stack: str, context: Mapping[str, str], *, ask: bool) -> dict[str, str]:
-    """Deploy, after preparing the region for the CDK if nobody has. Returns the stack's outputs."""
+def deploy(stack: str, context: Mapping[str, str], confirm: Callable[[str], object] | None) -> dict[str, str]:
+    """Deploy, after preparing the region for the CDK if nobody has. Returns the stack's outputs.
+
+    `confirm` puts a question to the user, and raises if they decline. Without it nothing is asked.
+    """
     cdk.require()
-    cdk.check(stack, context)
     clients, tool = Clients(), cdk.Cdk(attended=True)
     try:
         account = clients.call("sts", "get_caller_identity")["Account"]
@@ -24,10 +26,13 @@ def deploy(stack: str, context: Mapping[str, str], *, ask: bool) -> dict[str, st
     except Refused as refusal:
         # Bootstrapping again would reset what an administrator chose, so any other doubt is left to the CDK.
         if refusal.code == "ParameterNotFound":
-            tool.bootstrap(account, clients["ssm"].meta.region_name)
+            region = clients["ssm"].meta.region_name
+            if confirm:
+                confirm(f"Bootstrap the CDK in {region} of account {account}? That creates its roles and its bucket.")
+            tool.bootstrap(account, region)
         elif not refusal.code:
             raise BadInput(f"Cannot deploy. {refusal}") from refusal
-    return tool.deploy(stack, context, ask=ask)
+    return tool.deploy(stack, context, ask=confirm is not None)
 
 
 def destroy(stack: str, clients: Clients) -> None:

@@ -15,8 +15,6 @@ from tidewheel.state.queue import SqsQueue
 from tidewheel.state.store import DynamoStore
 from tidewheel.state.vault import AwsVault
 
-DEFAULT_STACK = "Tidewheel"
-
 
 class Resources(Struct, frozen=True, omit_defaults=True, rename="pascal"):
     """The stack tells people these as outputs (`DagsBucket`), and functions as variables (`TIDEWHEEL_DAGS_BUCKET`)."""

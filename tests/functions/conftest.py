@@ -37,13 +37,7 @@ def lambdas(running, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     for name, value in (running.environment() | resources.environment()).items():
         monkeypatch.setenv(name, value)
-    context = SimpleNamespace(
-        function_name="f",
-        memory_limit_in_mb=1,
-        invoked_function_arn="arn",
-        aws_request_id="1",
-        get_remaining_time_in_millis=lambda: 900_000,
-    )
+    context = SimpleNamespace(aws_request_id="1", get_remaining_time_in_millis=lambda: 900_000)
 
     def invoke(name, event):
         return importlib.import_module(f"tidewheel.functions.{name}").handler(event, context)

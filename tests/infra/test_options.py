@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tidewheel.errors import BadInput
-from tidewheel.infra import Options
+from tidewheel.infra import Options, cdk
 
 
 def test_the_command_lines_text_becomes_typed_options():
@@ -42,3 +42,10 @@ def test_options_made_in_python_are_checked_too():
 def test_the_manual_lists_every_option():
     manual = (Path(__file__).parents[2] / "docs/deploying.md").read_text()
     assert {*Options.__struct_fields__} <= {*re.findall(r"`(\w+)`", manual)}
+
+
+def test_the_projects_cdk_json_names_the_stack_even_with_a_byte_order_mark(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cdk.resolve(None, {}) == "Tidewheel"
+    Path("cdk.json").write_text('{"context": {"stack": "Prod"}}', encoding="utf-8-sig")
+    assert (cdk.resolve(None, {}), cdk.resolve("Dev", {})) == ("Prod", "Dev")

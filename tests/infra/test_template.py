@@ -78,7 +78,7 @@ def test_cfn_lint_finds_nothing(either):
 
 def test_cdk_nag_reports_a_wildcard_that_is_not_ours(synth):
     """Every other synth here shows that it reports nothing else."""
-    with pytest.raises(RuntimeError, match=r"IAM5\[Action::glue:\*\]|[Vv]alidation"):
+    with pytest.raises(RuntimeError, match=r"IAM5\[Action::glue:\*\]"):
         synth(task_statements=[STATEMENT | {"Action": "glue:*"}])
 
 

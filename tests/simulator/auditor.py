@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tests.simulator import oracle
+
 from tidewheel.engine import keys
 from tidewheel.engine.records import members
 from tidewheel.engine.run import Run

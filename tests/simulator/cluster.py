@@ -5,9 +5,9 @@ from contextlib import nullcontext
 from datetime import UTC, datetime
 
 import msgspec
-
 from tests.simulator import ports
 from tests.simulator.kernel import Kernel
+
 from tidewheel.engine import messages
 from tidewheel.engine.core import Engine
 from tidewheel.engine.ports import Channel, Ports

@@ -7,11 +7,11 @@ from datetime import timedelta
 
 import msgspec
 from msgspec.structs import replace
-
 from tests.simulator.auditor import Auditor
 from tests.simulator.cluster import Cluster
 from tests.simulator.dags import POOLS, Script, chain, dag, random_nodes
 from tests.simulator.kernel import Faults
+
 from tidewheel.engine import catalog, keys
 from tidewheel.engine.controls import Selection
 from tidewheel.engine.timing import MINUTE

@@ -15,7 +15,9 @@ from tidewheel.errors import BadInput
 if TYPE_CHECKING:
     from tidewheel.infra.emulator import Emulator
 
-StackName = Annotated[str, typer.Option("--stack", metavar="NAME", help="The CloudFormation stack.")]
+StackName = Annotated[
+    str | None, typer.Option("--stack", metavar="NAME", help="[default: `stack` in cdk.json's context, or Tidewheel]")
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--context", "-c", metavar="NAME=VALUE", help="An option of the stack, such as memory_mb=3008."),
@@ -23,31 +25,31 @@ Settings = Annotated[
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
-def deploy(
-    stack: StackName = "Tidewheel", settings: Settings = None, yes: Yes = False, as_json: AsJson = False
-) -> None:
+def deploy(stack: StackName = None, settings: Settings = None, yes: Yes = False, as_json: AsJson = False) -> None:
     """Create or update a stack in your AWS account."""
-    from tidewheel.infra import stacks
+    from tidewheel.infra import cdk, stacks
 
     context = _context(settings)
+    stack = cdk.resolve(stack, context)
     _require_consent(yes, "Deploying can change IAM roles")
-    outputs = stacks.deploy(stack, context, ask=not yes)
+    outputs = stacks.deploy(stack, context, None if yes else _confirm)
     if as_json:
         print_json({"stack": stack, "outputs": outputs})
     else:
         print(f"{stack} is deployed. Next:\n\n{_next_steps(stack, outputs)}")
 
 
-def destroy(stack: StackName = "Tidewheel", yes: Yes = False, as_json: AsJson = False) -> None:
+def destroy(stack: StackName = None, yes: Yes = False, as_json: AsJson = False) -> None:
     """Delete a stack. Its table and buckets are kept, with all history."""
-    from tidewheel.infra import stacks
+    from tidewheel.infra import cdk, stacks
     from tidewheel.state.deployment import connect
 
+    stack = cdk.resolve(stack, {})
     deployment = connect(stack)
     _require_consent(yes, "Destroying stops every DAG")
     if not yes:
         region = deployment.clients["cloudformation"].meta.region_name
-        typer.confirm(f"Delete {stack} in {region}, and stop every DAG on it?", abort=True, err=True)
+        _confirm(f"Delete {stack} in {region}, and stop every DAG on it?")
     _progress(f"Deleting {stack}")
     stacks.destroy(stack, deployment.clients)
     kept = {name: deployment.outputs[name] for name in ("Table", "DagsBucket", "InboxBucket", "DataBucket")}
@@ -59,7 +61,7 @@ def destroy(stack: StackName = "Tidewheel", yes: Yes = False, as_json: AsJson = 
 
 
 def emulate(
-    stack: StackName = "Tidewheel",
+    stack: StackName = None,
     port: Annotated[int, typer.Option(help="Where MiniStack listens on 127.0.0.1; 0 takes any free port.")] = 4566,
     endpoint: Annotated[
         str | None, typer.Option(metavar="URL", help="Deploy to a LocalStack that is running, and start nothing.")
@@ -75,7 +77,7 @@ def emulate(
     if endpoint and iam:
         raise BadInput("--iam sets up the MiniStack that this command starts, so it cannot go with --endpoint.")
     cdk.require()
-    cdk.check(stack, context)
+    stack = cdk.resolve(stack, context)
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as running:
@@ -114,6 +116,10 @@ def _next_steps(stack: str, outputs: Mapping[str, str]) -> str:
 
 def _progress(step: str) -> None:
     print(step, file=sys.stderr, flush=True)
+
+
+def _confirm(question: str) -> None:
+    typer.confirm(question, abort=True, err=True)
 
 
 def _require_consent(yes: bool, because: str) -> None:
