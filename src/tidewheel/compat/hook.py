@@ -1,4 +1,4 @@
-"""The import hook that serves `airflow.*` from names.toml, and lets providers' real wheels through."""
+"""The import hook that serves `airflow.*` from the tables in names/, and lets providers' real wheels through."""
 
 import os
 import sys
@@ -20,7 +20,8 @@ Source = tuple[str, str]
 def table() -> dict[str, dict[str, Source]]:
     """Each `airflow` module, and where each of its names comes from."""
     modules: dict[str, dict[str, Source]] = {}
-    for home, rows in tomllib.loads(Path(__file__).with_name("names.toml").read_text()).items():
+    files = sorted(Path(__file__).with_name("names").glob("*.toml"))
+    for home, rows in (entry for file in files for entry in tomllib.loads(file.read_text()).items()):
         home = home if home.startswith("airflow.") else f"tidewheel.{home}"
         for names, paths in rows.items():
             pairs = [name.partition("=") for name in names.split()]
