@@ -59,6 +59,10 @@ class Ticket(Struct, frozen=True, array_like=True):
             return (record.epoch, record.turn) == (self.epoch, self.turn)
         return record.state not in SETTLED and (run.epoch, record.turn + 1) == (self.epoch, self.turn)
 
+    def is_unused(self, run: Run) -> bool:
+        """Of a good ticket: whether what it is for has yet to start."""
+        return run.committed(self.ref).state is not TaskState.RUNNING if self.ref else run.state is RunState.QUEUED
+
     def summons(self) -> Envelope:
         if self.ref is None:
             return Work(self.dag_id, self.run_id).envelope(Channel.WORK)
@@ -113,6 +117,13 @@ def place(run: Run, priority: int = 0) -> str:
 
 def holders(item: Item) -> list[Holding]:
     return [unpack(value, Holding) for name, value in item.items() if name[0] == _HOLDER]
+
+
+def idle_holders(run: Run, gate: Gate) -> list[Ref]:
+    """The run's instances that have a slot here and have not started."""
+    tickets = (holding.ticket for holding in holders(run.world.get(keys.gate(gate.name))))
+    ours = (each for each in tickets if (each.dag_id, each.run_id) == (run.dag_id, run.run_id))
+    return sorted(each.ref for each in ours if each.ref and each.is_good(run) and each.is_unused(run))
 
 
 def size_of(item: Item, default: int) -> float:
@@ -237,7 +248,8 @@ def _good(world: World, holdings: Sequence[Holding], summon: bool = False) -> li
     ids = list(dict.fromkeys((each.ticket.dag_id, each.ticket.run_id) for each in holdings))
     items = world.get_many([keys.run(*pair) for pair in ids])
     runs = {pair: Run(world, *pair, item) for pair, item in zip(ids, items, strict=True) if item}
+    tickets = [(each.ticket, runs.get((each.ticket.dag_id, each.ticket.run_id))) for each in holdings]
     if summon:
-        # One that holds a slot and is still queued has missed its summons.
-        world.hint(*(run_ticket(run).summons() for run in runs.values() if run.state is RunState.QUEUED))
-    return [each.ticket.is_good(runs.get((each.ticket.dag_id, each.ticket.run_id))) for each in holdings]
+        # One that holds a slot and has not started may have missed its summons.
+        world.hint(*(each.summons() for each, run in tickets if run and each.is_good(run) and each.is_unused(run)))
+    return [ticket.is_good(run) for ticket, run in tickets]

@@ -126,6 +126,8 @@ class Performer:
             watcher = Supervision(run, lease, log)
             outcome = self._execute(job, JobHost(run, debt.ref, debt.record), watcher)
             watcher.flush(self.patience())
+            if outcome.status == "failed" and not watcher.holds():
+                return  # It was stopped for want of a lease, so it is still owed.
         if outcome.status == "failed":
             alerts.send(world, alerts.callback_failed(run, debt, outcome.error))
         world.retry(lambda: aftermath.strike(run, name), self.patience())

@@ -44,19 +44,24 @@ def admitted(run: Run, most: int) -> dict[Ref, bool]:
             watches.register(run.world, watch, Work(run.dag_id, run.run_id))
             continue
         for ref in line:
-            if len(found) == most or (took := _enter(run, ref)) is None:
+            if len(found) < most and (closed := _enter(run, ref, found)):
+                # One further back may have been let in before this one was ready, and be what it is waiting for.
+                for holder in gates.idle_holders(run, closed):
+                    if len(found) < most and holder in run.plan.ready and not unmet_past(run, holder[0]):
+                        _enter(run, holder, found)
                 break
-            found[ref] = took
     return found
 
 
-def _enter(run: Run, ref: Ref) -> bool | None:
+def _enter(run: Run, ref: Ref, found: dict[Ref, bool]) -> gates.Gate | None:
+    """Add the instance to `found`, or else return the gate at which it waits."""
     ticket = gates.task_ticket(run, ref, run.committed(ref))
     place = gates.place(run, run.layout.nodes[ref[0]].priority)
     took = True
     for gate in gates.task_gates(run, ref[0]):
         admission = gates.enter(run.world, gate, ticket, place)
         if admission is gates.Admission.WAITS:
-            return None
+            return gate
         took = admission is gates.Admission.TOOK
-    return took
+    found.setdefault(ref, took)
+    return None
