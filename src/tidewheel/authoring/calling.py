@@ -40,7 +40,7 @@ class _Later:
     """Acts as a context value, which it reads on first use."""
 
     def __init__(self, context: Mapping[str, Any], name: str) -> None:
-        self._read = lambda: context[name]
+        self._read: Callable[[], Any] = lambda: context[name]
 
     def __getattr__(self, name: str) -> Any:
         if name == "_read":

@@ -110,9 +110,8 @@ def _instance_count(context: Context) -> int | None:
 
 
 def _key(context: Context) -> str:
-    return f"{context['dag'].dag_id}__{context['ti'] and context['ti'].task_id}__" + (
-        context.get("ds_nodash") or context["run_id"]
-    )
+    ti = context["ti"]
+    return f"{context['dag'].dag_id}__{ti and ti.task_id}__{context.get('ds_nodash') or context['run_id']}"
 
 
 def _of_last_success(field: str) -> Recipe:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 
@@ -26,10 +27,8 @@ def aware(name: str, value: object, zone: tzinfo | None = None) -> datetime | No
     if value is None:
         return None
     if isinstance(value, str):
-        try:
-            return parse(value, zone)
-        except ValueError:
-            pass
+        with suppress(ValueError):
+            value = parse(value, zone)
     if not isinstance(value, datetime):
         raise DefinitionError(f"{name} is {value!r}, which is not a datetime. Pass one, such as datetime(2024, 1, 1).")
     return value if value.tzinfo else make_aware(value, zone)

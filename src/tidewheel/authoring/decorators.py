@@ -58,7 +58,8 @@ class _BashDecoratedOperator(DecoratedOperator, BashOperator):
     template_fields: Sequence[str] = (*CallsPython.template_fields, *BashOperator.template_fields)
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs | {"bash_command": None, "multiple_outputs": False})
+        kwargs.update(bash_command=None, multiple_outputs=False)
+        super().__init__(**kwargs)
 
     def execute(self, context: Context) -> Any:
         self.bash_command = self.call(context)

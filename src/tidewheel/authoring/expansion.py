@@ -82,7 +82,8 @@ class Product(Expansion):
         return widths[0] if len(widths) == 1 else Width("product", of=widths)
 
     def arguments(self, context: Context) -> dict[str, Any]:
-        rest, chosen = context["ti"].map_index, {}
+        rest = context["ti"].map_index
+        chosen: dict[str, Any] = {}
         for name in reversed(self.value):
             choices = _items(self.value[name], context)
             rest, index = divmod(rest, len(choices) or 1)

@@ -1,6 +1,7 @@
 """Turning a DAG into the Graph that the engine runs."""
 
 from datetime import datetime
+from itertools import pairwise
 from typing import Any, get_args
 
 import msgspec
@@ -129,7 +130,7 @@ def _nodes(dag: DAG, notes: list[scope.Note]) -> tuple[Node, ...]:
         )
     except topology.Cycle as cycle:
         path = cycle.path
-        line = max(dag.edge_lines.get(edge) or 0 for edge in zip(path, path[1:], strict=False))
+        line = max(dag.edge_lines.get(edge) or 0 for edge in pairwise(path))
         shown = path if len(path) <= 12 else [*path[:6], "...", *path[-5:]]
         message = f"DAG {dag.dag_id!r} has a cycle: {' >> '.join(shown)}. Remove one of these dependencies."
         notes.append(scope.Note(line or dag.line, message))

@@ -152,7 +152,7 @@ class GroupFactory:
     def __init__(self, function: Callable[..., Any], options: dict[str, Any], fixed: dict[str, Any]) -> None:
         functools.update_wrapper(self, function)
         self.function = function
-        self._options = {"group_id": function.__name__, "add_suffix_on_collision": True} | options
+        self._options: dict[str, Any] = {"group_id": function.__name__, "add_suffix_on_collision": True, **options}
         self._fixed = fixed
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -135,10 +135,10 @@ def _period(delta: Any) -> Period:
         raise AirflowTimetableInvalid(
             f"{delta!r:.60} is not a schedule. Use None, a cron string, a timedelta, a timetable, assets or an event."
         )
-    months = delta.years * 12 + delta.months
+    # pendulum counts a Duration's year as 365 days and its month as 30.
+    months, days = delta.years * 12 + delta.months, delta.years * 365 + delta.months * 30
     if isinstance(delta, timedelta):
-        # pendulum counts a Duration's year as 365 days and its month as 30.
-        return Period(delta.total_seconds() - (delta.years * 365 + delta.months * 30) * 86400, months)
+        return Period(delta.total_seconds() - days * 86400, months)
     if fixed := [name for name in _RELATIVE_FIELDS if getattr(delta, name) is not None]:
         raise AirflowTimetableInvalid(f"A relativedelta that sets {fixed[0]}= is not a period. Use a cron instead.")
     rest = timedelta(delta.days, delta.seconds, delta.microseconds, minutes=delta.minutes, hours=delta.hours)
