@@ -22,6 +22,11 @@ class S3Blobs:
     def put(self, name: str, data: bytes) -> None:
         self._clients.call("s3", "put_object", Bucket=self._bucket, Key=_blob_key(name), Body=data)
 
+    def clear(self, folder: str) -> None:
+        for page in self._clients.pages("s3", "list_objects_v2", Bucket=self._bucket, Prefix=f"{folder}/"):
+            for blob in page.get("Contents", ()):
+                self._clients.call("s3", "delete_object", Bucket=self._bucket, Key=blob["Key"])
+
 
 class BucketSource:
     """A revision is a version id or, where the bucket keeps no versions, an ETag, which has quotes round it."""

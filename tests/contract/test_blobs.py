@@ -13,6 +13,15 @@ def test_a_put_replaces_the_whole_blob(blobs, data):
     assert blobs.get("a/b") == data
 
 
+def test_clearing_a_folder_leaves_its_neighbours(blobs):
+    names = ["runs/1/a", "runs/1/b/c", "runs/12/a"]
+    for name in names:
+        blobs.put(name, b"x")
+    blobs.clear("runs/1")
+    blobs.clear("runs/never")
+    assert [blobs.get(name) for name in names] == [None, None, b"x"]
+
+
 def test_names_may_hold_any_text(blobs):
     deep = "/".join(["é" * 120] * 6)
     names = ["día 1+a=b.csv", "día 1 a=b.csv", "a%20b", "a b", "2027-01-02T00:00:00+00:00/?#&", f"{deep}1", f"{deep}2"]

@@ -76,6 +76,10 @@ class Blobs:
     def put(self, name, data):
         self.kernel.call("blob", lambda: self.data.update({name: data}), writes=True)
 
+    def clear(self, folder):
+        for name in [name for name in self.data if name.startswith(f"{folder}/")]:
+            self.kernel.call("blob", lambda name=name: self.data.pop(name, None), writes=True)
+
 
 class Queue:
     def __init__(self, kernel, deliver):

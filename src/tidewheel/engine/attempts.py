@@ -17,7 +17,7 @@ _ROOM = 8 * KB
 """Up to here a write to the table costs less than one to S3."""
 
 # The parts of a turn, named so that they sort as the log reads.
-EARLY_LOG, RESULT, LATE_LOG = "a", "m", "z"
+LAUNCH_LOG, EARLY_LOG, RESULT, LATE_LOG = "_", "a", "m", "z"
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True):
@@ -50,9 +50,10 @@ def save(
     world: World, key: Key, record: Record, outcome: Outcome, times: tuple[int, int], log: bytes, until: int | None
 ) -> None:
     """Only the holder of the claim writes this key, so there is no condition."""
+    folder = keys.folder(key.partition)
 
     def stash(data: bytes | None) -> bytes:
-        return world.stash(data, _ROOM, until) if data else b""
+        return world.stash(data, _ROOM, until, folder) if data else b""
 
     attempt = Attempt(
         record.state,
@@ -65,12 +66,12 @@ def save(
         rendered=outcome.rendered,
         assets=outcome.assets,
     )
-    fields = {"result": world.stash(pack(attempt), 2 * _ROOM, until), "log": stash(log) or None}
+    fields = {"result": world.stash(pack(attempt), 2 * _ROOM, until, folder), "log": stash(log) or None}
     world.write(key, {}, fields, until)
 
 
 def save_log(world: World, key: Key, data: bytes, until: int | None = None) -> None:
-    world.write(key, {}, {"log": world.stash(data, _ROOM, until)}, until)
+    world.write(key, {}, {"log": world.stash(data, _ROOM, until, keys.folder(key.partition))}, until)
 
 
 def load(run: Run, records: Sequence[tuple[Ref, Record]]) -> list[Attempt | None]:

@@ -66,7 +66,7 @@ def prepare(
 
 
 def begin(world: World, backfill: Backfill, conf: dict[str, Any], by: str | None) -> Backfill:
-    backfill = replace(backfill, conf=runs.stash_conf(world, conf), created_by=by)
+    backfill = replace(backfill, conf=runs.stash_conf(world, conf, backfill.dag_id), created_by=by)
     key = keys.backfill(backfill.dag_id, backfill.backfill_id)
     world.write(key, {"backfill": None}, {"backfill": pack(backfill), DUE: world.now() + GRACE})
     world.prompt(key)

@@ -152,6 +152,8 @@ def _reopen(draft: Draft) -> None:
 def _commit(run: Run, edit: Callable[[Draft], None]) -> None:
     world, token = run.world, run.world.token()
     while True:
+        if "doomed" in run.item:
+            raise NotFound(f"The run {run.run_id} of {run.dag_id} is past the retention period, and being deleted.")
         draft = Draft(run, world.now())
         edit(draft)
         if not draft:

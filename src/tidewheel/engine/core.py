@@ -1,8 +1,9 @@
 """The engine's doors for whatever runs no user code: the tick, timers and events."""
 
 from collections.abc import Callable
+from datetime import timedelta
 
-from tidewheel.engine import backfills, gates, inbox, keys, mailboxes, publishing, scheduler
+from tidewheel.engine import backfills, gates, inbox, keys, mailboxes, publishing, retention, scheduler
 from tidewheel.engine.messages import Wake
 from tidewheel.engine.ports import DUE, Channel, Item, Key, Ports
 from tidewheel.engine.repair import repair
@@ -18,6 +19,7 @@ _HANDLERS: dict[str, Callable[[World, Key, Item], None]] = {
     "event": inbox.deliver,
     "mailbox": mailboxes.collect,
     "backfill": backfills.advance,
+    "retention": retention.sweep,
     "catalog": lambda world, _, item: publishing.check(world, item),
 }
 _NEVER = 2**62
@@ -27,15 +29,21 @@ class Engine:
     def __init__(self, ports: Ports) -> None:
         self.world = World(ports)
 
-    def tick(self) -> int:
-        """Arm a timer for each item that is due, or soon will be. It reads only the index, so idle DAGs are free."""
+    def tick(self, keep: timedelta | None = None) -> int:
+        """Arm a timer for each item that is due, or soon will be. It reads only the index, so idle DAGs are free.
+
+        With `keep`, runs that ended longer ago are deleted.
+        """
         world = self.world
         due = world.retry(lambda: list(world.ports.store.due(world.now() + LOOKAHEAD)))
         now = world.now()
         world.send(
             *(Wake(*key, at).envelope(Channel.CONTROL, at - now) for key, at in sorted(due, key=lambda row: row[1]))
         )
-        if "begun" not in world.write(keys.HEARTBEAT, {}, {"at": now}).item:
+        heartbeat = world.write(keys.HEARTBEAT, {}, {"at": now}).item
+        if keep is not None:
+            retention.begin(world, heartbeat, keep)
+        if "begun" not in heartbeat:
             # The folder may have been filled before anything was listening.
             publishing.request(world, settle=0)
             world.write(keys.HEARTBEAT, {}, {"begun": now})

@@ -10,12 +10,13 @@ from tidewheel.engine.layout import Layout
 from tidewheel.engine.ports import MAX_DELAY
 from tidewheel.engine.records import Record, Ref, to_bytes
 from tidewheel.engine.run import Debt
-from tidewheel.engine.timing import span
+from tidewheel.engine.timing import MINUTE, STARTUP, span
 from tidewheel.model.graph import CallbackName, Retry
 from tidewheel.model.jobs import RETURN_VALUE, Outcome, Watch
 from tidewheel.model.states import TaskState
 
-LOST = Outcome("failed", "The worker stopped without reporting: it crashed, ran out of memory or lost its connection.")
+LOST = Outcome("failed")
+"""Stands for the outcome of a turn whose lease ran out."""
 _LONGEST_BACKOFF = 24 * 3600
 _CALLBACKS: dict[TaskState, CallbackName] = {
     TaskState.SUCCESS: "success",
@@ -32,6 +33,13 @@ class Ending(NamedTuple):
     record: Record
     debts: tuple[Debt, ...]
     watches: tuple[Watch, ...]
+
+
+def loss(record: Record) -> str:
+    """What to say of a turn that left no outcome."""
+    if record.launched:
+        return f"The container did not start within {STARTUP // MINUTE} minutes. ECS gives the reason under its name."
+    return "The worker stopped without reporting: it crashed, ran out of memory or lost its connection."
 
 
 def vetted(layout: Layout, ref: Ref, outcome: Outcome) -> Outcome:
@@ -52,7 +60,9 @@ def vetted(layout: Layout, ref: Ref, outcome: Outcome) -> Outcome:
 
 def conclude(layout: Layout, run_id: str, ref: Ref, claim: Record, outcome: Outcome, now: int) -> Ending:
     node = layout.nodes[ref[0]]
-    record = Record(TaskState.FAILED, claim.turn, claim.tries, claim.epoch, claim.cleared_tries, void=outcome is LOST)
+    record = Record(TaskState.FAILED, claim.turn, claim.tries, claim.epoch, claim.cleared_tries)
+    if outcome is LOST:
+        record = replace(record, void=True, launched=claim.launched)
     failures = claim.tries - claim.cleared_tries
 
     def waits(state: TaskState, seconds: float) -> Record:

@@ -247,7 +247,7 @@ def sweep(world: World, key: Key, item: Item) -> None:
 def _good(world: World, holdings: Sequence[Holding], summon: bool = False) -> list[bool]:
     ids = list(dict.fromkeys((each.ticket.dag_id, each.ticket.run_id) for each in holdings))
     items = world.get_many([keys.run(*pair) for pair in ids])
-    runs = {pair: Run(world, *pair, item) for pair, item in zip(ids, items, strict=True) if item}
+    runs = {pair: Run(world, *pair, item) for pair, item in zip(ids, items, strict=True) if "head" in item}
     tickets = [(each.ticket, runs.get((each.ticket.dag_id, each.ticket.run_id))) for each in holdings]
     if summon:
         # One that holds a slot and has not started may have missed its summons.

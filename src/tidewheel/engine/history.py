@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from tidewheel.engine import attempts, keys
-from tidewheel.engine.endings import LOST
+from tidewheel.engine.endings import loss
 from tidewheel.engine.records import Record, Ref
 from tidewheel.engine.run import Run
 from tidewheel.engine.timing import as_date
@@ -32,7 +32,7 @@ def runs(
         items = world.get_many([keys.run(dag_id, run_id) for _, run_id in lines])
         for (sort, run_id), item in zip(lines, items, strict=True):
             # A line is written before its run, so the run may be missing, or be another that took the same id.
-            if item and item["line"] == line_mark(sort):
+            if item.get("line") == line_mark(sort):
                 yield Run(world, dag_id, run_id, item)
         if len(rows) < page + (seen is not None):
             return
@@ -69,7 +69,7 @@ def task_view(run: Run, ref: Ref, record: Record, attempt: attempts.Attempt | No
         started_at=None if started is None else as_date(started),
         ended_at=as_date(attempt.ended) if attempt and record.state in SETTLED | {TaskState.UP_FOR_RETRY} else None,
         wakes_at=as_date(record.at) if record.state in WAITING else None,
-        error=attempt.error if attempt else LOST.error if lost else None,
+        error=attempt.error if attempt else loss(record) if lost else None,
     )
 
 

@@ -77,7 +77,7 @@ class JobHost:
         cause = f"{instance}.{self._record.turn}"
         child = runs.trigger(world, request, by, cause, depth)
         if child.head.cause != cause and request.reset:
-            conf = runs.stash_conf(world, request.conf)
+            conf = runs.stash_conf(world, request.conf, child.dag_id, child.run_id)
 
             def renewed(run: Run) -> Head | None:
                 return None if run.head.cause == cause else replace(run.head, conf=conf, cause=cause, depth=depth)

@@ -36,12 +36,12 @@ def accept(world: World, event: Event) -> list[str]:
         # Which way the event goes is fixed by this one write, whatever is paused or uploaded afterwards.
         direct = policy.immediate and not dags.is_paused(entry, world.get(keys.dag(dag_id)))
         fields = {"letter": pack(letter), "run": mailboxes.run_id_of([letter]) if direct else None, DUE: now + GRACE}
-        deliver(world, key, world.write(key, {"letter": None}, {**fields, "direct": int(direct)}).item, entry)
+        deliver(world, key, world.write(key, {"direct": None}, {**fields, "direct": int(direct)}).item, entry)
     return [entry.profile.dag_id for entry, _ in listening]
 
 
 def deliver(world: World, key: Key, item: Item, entry: Entry | None = None) -> None:
-    """Pass a stored event on. It is due until that has been done."""
+    """Pass a stored event on. It is due until that has been done; what remains then tells a redelivery from news."""
     if DUE not in item:
         return
     dag_id = keys.subject(key).partition("/")[0]
@@ -50,7 +50,7 @@ def deliver(world: World, key: Key, item: Item, entry: Entry | None = None) -> N
         mailboxes.start_run(world, entry or catalog.live(world).entry(dag_id), [letter])
     elif "run" not in item:
         mailboxes.post(world, dag_id, letter)
-    world.write(key, {}, {DUE: None})
+    world.write(key, {}, {DUE: None, "letter": None})
 
 
 def listeners(manifest: Manifest, event: Event) -> list[tuple[Entry, Policy]]:

@@ -7,6 +7,7 @@ from tidewheel.engine.ports import Key
 
 CATALOG = Key("catalog", "live")
 HEARTBEAT = Key("heartbeat", "tick")
+RETENTION = Key("retention", "sweep")
 LAST = "\U0010ffff"
 """Appended to a prefix, sorts after every key that has the prefix."""
 
@@ -45,6 +46,11 @@ def dated(dag_id: str, date: datetime, run_id: str | None = None) -> Key:
 
 def attempts(dag_id: str, run_id: str) -> str:
     return f"attempt/{dag_id}/{run_id}"
+
+
+def folder(attempts: str) -> str:
+    """Where the blobs go that belong to one run alone, given the partition of its attempts."""
+    return f"runs/{digest(attempts)}"
 
 
 def gate(name: str) -> Key:

@@ -64,7 +64,8 @@ def run_id_of(letters: Sequence[Letter]) -> str:
 
 
 def start_run(world: World, entry: Entry, letters: Sequence[Letter]) -> None:
-    conf = runs.stash_conf(world, {"events": [msgspec.Raw(world.fetch(letter.body)) for letter in letters]})
+    events = [msgspec.Raw(world.fetch(letter.body)) for letter in letters]
+    conf = runs.stash_conf(world, {"events": events}, entry.profile.dag_id, run_id_of(letters))
     run_type = _run_type(letters)
     head = Head(
         run_type,

@@ -7,12 +7,16 @@ import msgspec
 from msgspec import Struct
 
 from tidewheel.engine.ports import Channel, Envelope
+from tidewheel.engine.records import Record, Ref
 
 
 class _Message(Struct, frozen=True, omit_defaults=True, tag_field="tidewheel", tag=str.lower):
-    def envelope(self, channel: Channel, delay: int = 0) -> Envelope:
+    def encode(self) -> str:
         # SQS refuses some characters, so escape all but ASCII.
-        return Envelope(channel, json.dumps(msgspec.to_builtins(self), separators=(",", ":")), max(delay, 0))
+        return json.dumps(msgspec.to_builtins(self), separators=(",", ":"))
+
+    def envelope(self, channel: Channel, delay: int = 0) -> Envelope:
+        return Envelope(channel, self.encode(), max(delay, 0))
 
 
 class Work(_Message, frozen=True):
@@ -28,6 +32,17 @@ class Work(_Message, frozen=True):
     """Ends the wait that `task` began on this turn."""
     wave: int = 0
     """The worker of wave 0 wakes a few of wave 1 at once. Both wake wave 2 if their task is slow. It ends there."""
+
+
+class Adopt(_Message, frozen=True):
+    """Given to a container as it starts: take over this claim."""
+
+    dag_id: str
+    run_id: str
+    task: Ref
+    token: str
+    before: Record
+    """The record that the claim replaced, which says whether a wait is being resumed."""
 
 
 class Wake(_Message, frozen=True):
@@ -54,3 +69,4 @@ class Alert(_Message, frozen=True):
 
 Message = Work | Wake | Publish | Alert
 decode = msgspec.json.Decoder(Message).decode
+decode_adopt = msgspec.json.Decoder(Adopt).decode

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from tidewheel.engine import aftermath, alerts, attempts, endings
+from tidewheel.engine import aftermath, alerts, attempts, containers, endings
 from tidewheel.engine.attempts import EARLY_LOG, LATE_LOG, Attempt
+from tidewheel.engine.containers import Launcher
 from tidewheel.engine.draft import Draft
 from tidewheel.engine.endings import Ending
 from tidewheel.engine.host import JobHost
@@ -23,30 +24,35 @@ _CALLBACK_ATTEMPTS = 3
 
 
 class Performer:
-    def __init__(self, run: Run, session: Session, deadline: int | None) -> None:
-        self._run, self._world, self._session, self._deadline = run, run.world, session, deadline
+    def __init__(self, run: Run, session: Session, deadline: int | None, launcher: Launcher | None) -> None:
+        self._run, self._world, self._session = run, run.world, session
+        self.deadline, self._launcher = deadline, launcher
 
     def patience(self) -> int:
         """Until when to keep trying the store with a result in hand, which is dearer to lose than to wait for."""
-        return min(self._world.now() + 2 * LEASE, self._deadline or 2**62)
+        return min(self._world.now() + 2 * LEASE, self.deadline or 2**62)
 
-    def turn(self, ref: Ref, before: Record, when_slow: Callable[[], None]) -> Ending:
+    def turn(self, ref: Ref, before: Record, when_slow: Callable[[], None]) -> Ending | None:
+        """None if the turn has gone to a container."""
         run, world = self._run, self._world
         claim, node = run.committed(ref), run.layout.nodes[ref[0]]
         layout = run.layout
         watcher = Supervision(run, TaskLease(run, ref), attempts.part_key(run, ref, claim, EARLY_LOG), when_slow)
         result_key = attempts.part_key(run, ref, claim, attempts.RESULT)
         started = claim.at
-        if node.noop:
-            outcome = Outcome("success")
-        else:
-            try:
+        try:
+            if node.noop:
+                outcome = Outcome("success")
+            elif node.container and self._launcher:
+                containers.hand_over(run, self._launcher, ref, before, self.patience())
+                return None
+            else:
                 job, started = world.retry(lambda: self._job_for_turn(ref, before, claim), self.patience())
                 outcome = self._execute(job, JobHost(run, ref, claim), watcher)
-            except Unavailable:
-                raise
-            except TidewheelError as error:
-                outcome = Outcome("failed", str(error))
+        except Unavailable:
+            raise
+        except TidewheelError as error:
+            outcome = Outcome("failed", str(error))
         outcome, now = endings.vetted(layout, ref, outcome), world.now()
         if outcome.suspension and node.timeout is not None and not node.timeout_per_poke:
             left = node.timeout - (now - started) / SECOND
@@ -93,7 +99,8 @@ class Performer:
             max_tries=record.cleared_tries + node.retry.retries if node else 0,
             now=as_date(now),
             xcoms={key: run.world.fetch(value).decode() for key, value in earlier.xcoms.items()} if earlier else {},
-            time_limit=None if self._deadline is None else (self._deadline - now - WRAP_UP) / SECOND,
+            time_limit=None if self.deadline is None else (self.deadline - now - WRAP_UP) / SECOND,
+            depth=run.head.depth,
         )
 
     def _execute(self, job: Job, host: JobHost, watcher: Supervision) -> Outcome:
@@ -117,7 +124,7 @@ class Performer:
             [attempt] = attempts.load(run, [(debt.ref, debt.record)]) if debt.ref else [None]
             callback = Callback(
                 debt.callback,
-                error=attempt.error if attempt else endings.LOST.error if debt.ref else run.view().reason,
+                error=attempt.error if attempt else endings.loss(debt.record) if debt.ref else run.view().reason,
                 exception=world.fetch(attempt.exception) if attempt and attempt.exception else None,
                 late_tasks=tuple(run.layout.nodes[n].task_id for n in members(int.from_bytes(debt.late))),
             )

@@ -89,6 +89,9 @@ class Blobs(Protocol):
     def put(self, name: str, data: bytes) -> None:
         """Atomically."""
 
+    def clear(self, folder: str) -> None:
+        """Delete every blob whose name starts with the folder and a slash."""
+
 
 class Clock(Protocol):
     def now(self) -> int: ...

@@ -37,6 +37,8 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True):
     token: str = ""
     lane: int = 0
     lease: int = 0
+    launched: bool = False
+    """A container was launched for the turn, and has not taken it over."""
 
     def supersedes(self, other: "Record") -> bool:
         return (self.epoch, self.turn) > (other.epoch, other.turn)

@@ -1,6 +1,6 @@
 """Looks at a run that has come due, and does whatever lost messages and dead workers have left undone."""
 
-from tidewheel.engine import aftermath, attempts, controls, deadlines, endings, runs, watches
+from tidewheel.engine import aftermath, attempts, controls, deadlines, endings, retention, runs, watches
 from tidewheel.engine.draft import Draft
 from tidewheel.engine.ports import DUE
 from tidewheel.engine.records import to_bytes
@@ -16,6 +16,9 @@ _TRIES = 3
 def repair(run: Run, dead_before: int = 0) -> None:
     """Workers that took their lease before `dead_before` are known to be gone, though it has not run out."""
     world = run.world
+    if "doomed" in run.item:
+        retention.erase(run)
+        return
     if run.state is RunState.QUEUED:
         runs.start(run)
     if run.state is RunState.RUNNING:
@@ -68,11 +71,9 @@ def _bury(run: Run, dead_before: int) -> None:
             draft.owe(debt)
         draft.commit()
         if run.committed(ref) == ending.record:
-            attempts.save_log(world, attempts.part_key(run, ref, claim, attempts.LATE_LOG), _OBITUARY)
+            obituary = f"\n{endings.loss(claim)}\n".encode()
+            attempts.save_log(world, attempts.part_key(run, ref, claim, attempts.LATE_LOG), obituary)
             aftermath.turn_ended(run, ending)
-
-
-_OBITUARY = f"\n{endings.LOST.error}\n".encode()
 
 
 def _check_slas(run: Run) -> None:

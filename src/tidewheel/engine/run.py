@@ -71,7 +71,7 @@ class Run:
     @classmethod
     def find(cls, world: World, dag_id: str, run_id: str) -> "Run | None":
         item = world.get(keys.run(dag_id, run_id))
-        return cls(world, dag_id, run_id, item) if item else None
+        return cls(world, dag_id, run_id, item) if "head" in item else None
 
     @classmethod
     def load(cls, world: World, dag_id: str, run_id: str) -> "Run":
@@ -157,7 +157,7 @@ class Run:
 
     def absorb(self, item: Item) -> None:
         """Take in a newer item, at the cost of what has changed."""
-        if not item:
+        if "head" not in item:
             raise NotFound(f"The run {self.run_id!r} of {self.dag_id} has been deleted.")
         edited = number(item, "epoch") != self.epoch
         self.item = item

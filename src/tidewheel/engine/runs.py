@@ -28,14 +28,15 @@ def run_id_for(run_type: RunType, date: datetime) -> str:
     return f"{run_type}__{date.isoformat()}"
 
 
-def stash_conf(world: World, conf: dict[str, Any]) -> bytes:
+def stash_conf(world: World, conf: dict[str, Any], dag_id: str, run_id: str = "") -> bytes:
+    """A large conf is deleted with the run that is named, so name none for one that runs share."""
     data = msgspec.json.encode(conf)
     if len(data) > limits.CONF_BYTES:
         raise BadInput(
             f"The run's conf is {len(data):,} bytes; the limit is {limits.CONF_BYTES:,}. "
             "Put the data in S3 and pass its key."
         )
-    return world.stash(data, limits.KB) if conf else b""
+    return world.stash(data, limits.KB, folder=keys.folder(keys.attempts(dag_id, run_id))) if conf else b""
 
 
 def create(world: World, entry: Entry, run_id: str, head: Head, *, owns_date: bool) -> Run:
@@ -94,15 +95,15 @@ def trigger(world: World, request: TriggerRequest, by: str | None, cause: str, d
     if request.run_id is not None:
         _check_run_id(request.run_id)
     _check_params(world, entry, request.conf)
-    conf = stash_conf(world, request.conf)
     given = request.logical_date is not None
     while True:
         # The clock has milliseconds; chance fills in the rest, so that runs triggered together get their own ids.
         now = as_date(world.now()) + timedelta(microseconds=int(keys.digest(world.token()), 16) % 1000)
         slot = manual_slot(entry.profile.schedule, request.logical_date or now)
         dated = given or entry.profile.airflow_version == 2
-        head = Head(RunType.MANUAL, slot, entry.version, world.now(), conf, dated, by, cause, depth)
         run_id = request.run_id or run_id_for(RunType.MANUAL, slot.logical_date)
+        conf = stash_conf(world, request.conf, request.dag_id, run_id)
+        head = Head(RunType.MANUAL, slot, entry.version, world.now(), conf, dated, by, cause, depth)
         run = create(world, entry, run_id, head, owns_date=given)
         if given or request.run_id or (run.head.cause, run.head.conf) == (cause, conf):
             return run

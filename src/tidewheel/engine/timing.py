@@ -14,6 +14,8 @@ PATROL = 15 * MINUTE
 
 LEASE = MINUTE
 RENEW_AFTER = 20 * SECOND
+STARTUP = 10 * MINUTE
+"""How long a container has to take over its task."""
 SKEW = 5 * SECOND
 """Clocks may differ by this much. A worker gives up this early, and repair waits this long."""
 

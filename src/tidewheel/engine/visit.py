@@ -14,7 +14,6 @@ from tidewheel.engine.records import Record, Ref
 from tidewheel.engine.run import Run
 from tidewheel.engine.timing import SKEW, span
 from tidewheel.engine.world import number
-from tidewheel.model.jobs import Session
 from tidewheel.model.states import RunState
 
 _FIRST_WAVE = 8
@@ -30,12 +29,9 @@ class _Claim(NamedTuple):
 
 
 class Visit:
-    def __init__(
-        self, run: Run, message: Work, session: Session, deadline: int | None, retiring: Callable[[], bool]
-    ) -> None:
-        self._retiring = retiring
-        self._run, self._world, self._message, self._deadline = run, run.world, message, deadline
-        self._performer = Performer(run, session, deadline)
+    def __init__(self, run: Run, message: Work, performer: Performer, retiring: Callable[[], bool]) -> None:
+        self._run, self._world, self._message = run, run.world, message
+        self._performer, self._deadline, self._retiring = performer, performer.deadline, retiring
         self._arrived = run.world.now()
         self._lane = message.lane
         self._has_worked = False
@@ -45,17 +41,16 @@ class Visit:
         self._slotted: list[Ref] = []
         """Restrained instances whose slots we took, and which nobody has been told of."""
 
-    def run(self) -> None:
+    def run(self, ending: Ending | None = None) -> None:
         run = self._run
         if run.state is RunState.QUEUED:
             self._leads = runs.start(run)
-        ending = None
         while True:
             claim, ending = self._advance(ending), None
             if claim:
                 ending = self._performer.turn(claim.ref, claim.before, self._spread)
                 # After a slow task, others have moved on. A read costs less than the write that would fail.
-                if len(run.plan.running) > 1 and self._world.now() - ending.claim.at > _STALE_AFTER:
+                if ending and len(run.plan.running) > 1 and self._world.now() - ending.claim.at > _STALE_AFTER:
                     self._world.retry(run.refresh, self._performer.patience())
             elif (name := self._owed_callback()) and self._has_time(None):
                 self._performer.callback(name)

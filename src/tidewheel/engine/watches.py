@@ -40,8 +40,8 @@ def register(world: World, watch: Watch, waiter: Work) -> None:
         return
     note = pack(_Note(watch.task_ids, watch.settled, waiter))
     if item.get(name) != note:
-        item = world.write(key, {}, {name: note}).item
-    if watch.run_id:
+        item = world.write(key, {"line": item.get("line")}, {name: note}).item
+    if watch.run_id and item:
         notify(Run(world, watch.dag_id, watch.run_id, item))
     elif "run" in item and world.get(keys.run(watch.dag_id, str(item["run"]))):
         notify_all(world, key, item)

@@ -96,21 +96,21 @@ class World:
                     self.remind(key, sooner)
                 return seen
 
-    def stash(self, data: bytes, room: int, until: int | None = None) -> bytes:
+    def stash(self, data: bytes, room: int, until: int | None = None, folder: str = "values") -> bytes:
         """A reference to the data that takes about `room` bytes at most: the data itself, or a blob's name."""
         if len(data) <= min(room, 256):
             return _RAW + data
         packed = zlib.compress(data, 1)
         if len(packed) <= room:
             return _DEFLATED + packed
-        name = hashlib.sha256(packed).hexdigest()[:24]
-        self.retry(lambda: self.ports.blobs.put(f"values/{name}", packed), until)
+        name = f"{folder}/{hashlib.sha256(packed).hexdigest()[:24]}"
+        self.retry(lambda: self.ports.blobs.put(name, packed), until)
         return _BLOB + name.encode()
 
     def fetch(self, ref: bytes) -> bytes:
         tag, body = ref[:1], ref[1:]
         if tag == _BLOB:
-            body = self.blob(f"values/{body.decode()}")
+            body = self.blob(body.decode())
         return body if tag == _RAW else zlib.decompress(body)
 
     def document(self, ref: bytes, decode: Callable[[bytes], T]) -> T:

@@ -1,7 +1,9 @@
 """Blobs as files in a folder."""
 
 import os
+import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from tidewheel.errors import Unavailable
@@ -26,3 +28,7 @@ class FolderBlobs:
             os.replace(draft.name, path)
         except OSError as error:
             raise Unavailable(f"Could not write {path}: {error.strerror}.") from error
+
+    def clear(self, folder: str) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self._root / folder)

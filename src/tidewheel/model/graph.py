@@ -56,6 +56,13 @@ class Link(Struct, frozen=True, omit_defaults=True):
     """Seconds by which the sensed run's logical date precedes ours; None when code computes it."""
 
 
+class Container(Struct, frozen=True):
+    """The size of a container of a task's own, as Fargate counts it."""
+
+    cpu: int = 1024
+    memory_mb: int = 2048
+
+
 class Node(Struct, frozen=True, omit_defaults=True):
     """One task. Other nodes are named by their index in `Graph.nodes`; lengths of time are seconds."""
 
@@ -91,6 +98,8 @@ class Node(Struct, frozen=True, omit_defaults=True):
     wait_for_downstream: bool = False
 
     queue: str | None = None
+    container: Container | None = None
+    """Set on a task that runs in a container when deployed. An embedded runtime runs it like any other."""
     pool: str | None = None
     pool_slots: int = 1
     pool_size: int = 1

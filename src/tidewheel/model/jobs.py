@@ -56,6 +56,8 @@ class Job(Struct, frozen=True):
     time_limit: float | None = None
     """Seconds until the platform ends the worker, less what it needs to store the outcome."""
     callback: Callback | None = None
+    depth: int = 0
+    """How many runs caused one another on the way to this one. Events that the job causes are one deeper."""
 
 
 class Watch(Struct, frozen=True, omit_defaults=True):

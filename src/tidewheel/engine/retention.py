@@ -1,0 +1,71 @@
+"""Deletes old runs, for those who ask. A TTL would remove a run's items in any order and leave its blobs behind."""
+
+from datetime import timedelta
+
+from tidewheel.engine import catalog, history, keys
+from tidewheel.engine.ports import DUE, Item, Key
+from tidewheel.engine.run import Run
+from tidewheel.engine.timing import GRACE, MINUTE, SECOND, as_date, as_time, span
+from tidewheel.engine.world import REVISION, World, number
+
+_EVERY = 24 * 60 * MINUTE
+_BUDGET = 10 * SECOND
+"""After this long, the rest is left to another message."""
+_PAGE = 200
+
+
+def begin(world: World, heartbeat: Item, keep: timedelta) -> None:
+    """Start a sweep of all DAGs, unless today has had one."""
+    now = world.now()
+    if now - number(heartbeat, "swept") >= _EVERY:
+        cutoff = now - span(keep.total_seconds())
+        world.write(keys.RETENTION, {}, {"cutoff": cutoff, "dag": "", "date": None, DUE: now})
+        world.write(keys.HEARTBEAT, {}, {"swept": now})
+
+
+def sweep(world: World, key: Key, item: Item) -> None:
+    began, cutoff = world.now(), number(item, "cutoff")
+    for dag_id in sorted(dag_id for dag_id in catalog.live(world).entries if dag_id >= str(item["dag"])):
+        # The latest run stays whatever its age, since `depends_on_past` looks at it.
+        newest = next(history.runs(world, dag_id, page=1), None)
+        resume = as_date(number(item, "date") - 1) if dag_id == item["dag"] and "date" in item else None
+        for run in history.runs(world, dag_id, resume, as_date(cutoff), newest_first=False):
+            if newest and run.key != newest.key and _has_expired(run, cutoff):
+                # A clear that comes first keeps the run, and one that comes later is refused.
+                run.absorb(world.write(run.key, {REVISION: run.item[REVISION]}, {"doomed": 1, DUE: world.now()}).item)
+                erase(run)
+                if world.now() - began > _BUDGET:
+                    return _pause(world, key, item, dag_id, as_time(run.head.slot.logical_date))
+        if world.now() - began > _BUDGET:
+            return _pause(world, key, item, f"{dag_id}\0", None)
+    world.postpone(key, item, None)
+    return None
+
+
+def _has_expired(run: Run, cutoff: int) -> bool:
+    return run.state.ended and DUE not in run.item and number(run.item, "end") <= cutoff
+
+
+def _pause(world: World, key: Key, item: Item, dag_id: str, date: int | None) -> None:
+    if world.postpone(key, item, world.now() + GRACE, {"dag": dag_id, "date": date}).ok:
+        world.prompt(key)
+
+
+def erase(run: Run) -> None:
+    """The run's own item goes last, and is due until then, so a crash leaves nothing behind."""
+    if "doomed" not in run.item:
+        return
+    world, began = run.world, run.world.now()
+    for run_id in (None, run.run_id):
+        line = keys.dated(run.dag_id, run.head.slot.logical_date, run_id)
+        if history.line_mark(line.sort) == run.item["line"]:
+            world.delete(line)
+    partition = keys.attempts(run.dag_id, run.run_id)
+    while rows := world.query(partition, limit=_PAGE):
+        if world.now() - began > _BUDGET:
+            world.prompt(run.key)
+            return
+        for sort, _ in rows:
+            world.delete(Key(partition, sort))
+    world.retry(lambda: world.ports.blobs.clear(keys.folder(partition)))
+    world.delete(run.key)
