@@ -1,8 +1,7 @@
 from contextlib import closing
 
 import pytest
-
-from tests.runner.bench import Bench
+from tests.runner.harness import Bench
 
 
 @pytest.fixture(scope="module")

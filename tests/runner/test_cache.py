@@ -1,8 +1,8 @@
 import os
 
 import pytest
+from tests.runner.harness import dag_file, execute, value
 
-from tests.runner.bench import dag_file, execute, value
 from tidewheel.errors import BadInput
 from tidewheel.runner import bundles
 from tidewheel.runner.cache import Shelf

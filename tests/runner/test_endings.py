@@ -9,8 +9,8 @@ import sys
 from contextlib import closing
 
 import pytest
+from tests.runner.harness import Bench, Recording, eventually, execute, gone, value
 
-from tests.runner.bench import Bench, Recording, eventually, execute, gone, value
 from tidewheel import limits
 from tidewheel.runner import sessions
 
@@ -159,7 +159,7 @@ def test_nothing_outlives_a_supervisor_that_is_killed(tmp_path, where):
     script = f"""
 import sys; sys.path[:] = {sys.path!r}
 from pathlib import Path
-from tests.runner.bench import Bench
+from tests.runner.harness import Bench
 bench = Bench(Path({str(tmp_path)!r}))
 bench.run(bench.code({where}={hang!r}))
 """

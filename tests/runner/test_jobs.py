@@ -3,8 +3,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from tests.runner.harness import dag_file, execute, value
 
-from tests.runner.bench import dag_file, execute, value
 from tidewheel.model.jobs import Code
 
 

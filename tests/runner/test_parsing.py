@@ -1,6 +1,6 @@
 import pytest
+from tests.runner.harness import dag_file
 
-from tests.runner.bench import dag_file
 from tidewheel import limits
 
 STAMPED = "schedule=None, description=os.urandom(8).hex()"

@@ -6,8 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from tests.runner.harness import Bench, dag_file, value
 
-from tests.runner.bench import Bench, dag_file, value
 from tidewheel import limits
 from tidewheel.runner.installing import NEEDED
 from tidewheel.runner.requirements import Requirements

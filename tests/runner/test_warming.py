@@ -2,8 +2,7 @@ import json
 from contextlib import closing
 
 import pytest
-
-from tests.runner.bench import Bench, dag_file, value
+from tests.runner.harness import Bench, dag_file, value
 
 LIBRARIES = {
     "plain": "",
