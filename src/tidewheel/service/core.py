@@ -6,10 +6,13 @@ from tidewheel.engine import keys
 from tidewheel.engine.ports import Ports
 from tidewheel.engine.timing import as_date
 from tidewheel.engine.world import World, number
+from tidewheel.service.audit import Audit
 from tidewheel.service.backfills import Backfills
+from tidewheel.service.code import Code
 from tidewheel.service.dags import Dags
 from tidewheel.service.pools import Pools
 from tidewheel.service.runs import Runs
+from tidewheel.service.tasks import Tasks
 
 
 class Service:
@@ -19,6 +22,9 @@ class Service:
         self.world = World(ports)
         self.dags = Dags(self.world, actor)
         self.runs = Runs(self.world, actor)
+        self.tasks = Tasks(self.world)
+        self.code = Code(self.world)
+        self.audit = Audit(self.world, actor)
         self.backfills = Backfills(self.world, actor)
         self.pools = Pools(self.world)
 

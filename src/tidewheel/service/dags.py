@@ -11,12 +11,14 @@ from tidewheel.model.events import AssetCondition
 from tidewheel.model.graph import Graph, Problem, Profile
 from tidewheel.schedule.slots import due_count, next_slot
 from tidewheel.schedule.words import describe
+from tidewheel.service.audit import Audit
 from tidewheel.service.views import DagView
 
 
 class Dags:
     def __init__(self, world: World, actor: str | None) -> None:
         self._world, self._actor = world, actor
+        self._audit = Audit(world, actor)
 
     def all(self, *, retired: bool = False) -> list[DagView]:
         entries = [entry for entry in catalog.live(self._world).entries.values() if retired or not entry.retired]
@@ -38,6 +40,7 @@ class Dags:
     def pause(self, dag_id: str) -> DagView:
         self._entry(dag_id)
         dags.pause(self._world, dag_id, self._actor)
+        self._audit.record("pause", dag_id)
         return self.get(dag_id)
 
     def unpause(
@@ -48,6 +51,7 @@ class Dags:
         view = self._view(entry, dags.resumed(entry, world.get(keys.dag(dag_id)), world.now(), after, skip_missed))
         if not dry_run:
             dags.unpause(world, entry, self._actor, after, skip_missed)
+            self._audit.record("unpause", dag_id, detail="skipping missed runs" if skip_missed else "")
         return view
 
     def _entry(self, dag_id: str) -> Entry:

@@ -13,21 +13,26 @@ from tidewheel.engine.controls import Selection
 from tidewheel.engine.host import conflict
 from tidewheel.engine.run import Run
 from tidewheel.engine.world import World
-from tidewheel.errors import NotFound
+from tidewheel.errors import BadInput, NotFound
 from tidewheel.model.states import RunState, TaskState
 from tidewheel.model.views import RunView, TaskView, TriggerRequest, XComRow
+from tidewheel.service.audit import Audit
 from tidewheel.service.views import LogPiece
+
+MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
 
 
 class Runs:
     def __init__(self, world: World, actor: str | None) -> None:
         self._world, self._actor = world, actor
+        self._audit = Audit(world, actor)
 
     def trigger(self, request: TriggerRequest) -> RunView:
         cause = self._world.token()
         run = runs.trigger(self._world, request, self._actor, cause)
         if run.head.cause != cause:
             raise conflict(run)
+        self._audit.record("trigger", run.dag_id, run.run_id)
         return run.view()
 
     def of(
@@ -98,17 +103,36 @@ class Runs:
         """The run keeps the code it started with, unless `newest`."""
         run = self._load(dag_id, run_id)
         version = catalog.live(self._world).entry(dag_id).version if newest else run.head.version
-        return controls.clear(run, selection, lambda run: replace(run.head, version=version))
+        moved = ", onto the newest code" if version != run.head.version else ""
+        cleared = controls.clear(run, selection, lambda run: replace(run.head, version=version))
+        if cleared or moved:
+            self._audit.record("clear", dag_id, run_id, _listed(cleared) + moved)
+        return cleared
 
     def mark(self, dag_id: str, run_id: str, selection: Selection, state: TaskState) -> list[tuple[str, int]]:
-        return controls.mark(self._load(dag_id, run_id), selection, state)
+        if state not in MARKS:
+            raise BadInput(f"A task can be marked success, failed or skipped, but not {state}. To rerun it, clear it.")
+        marked = controls.mark(self._load(dag_id, run_id), selection, state)
+        if marked:
+            self._audit.record("mark", dag_id, run_id, f"{_listed(marked)} as {state}")
+        return marked
 
     def end(self, dag_id: str, run_id: str, state: RunState = RunState.FAILED) -> RunView:
         """Cancel a run, or mark it and all its tasks successful. Tasks under way are stopped."""
         run = self._load(dag_id, run_id)
         verb = "cancelled" if state is RunState.FAILED else "marked successful"
-        controls.halt(run, state, f"It was {verb}{f' by {self._actor}' if self._actor else ''}.")
+        if run.state is not state:
+            controls.halt(run, state, f"It was {verb}{f' by {self._actor}' if self._actor else ''}.")
+            if state is RunState.FAILED:
+                self._audit.record("cancel", dag_id, run_id)
+            else:
+                self._audit.record("mark", dag_id, run_id, f"the run as {state}")
         return run.view()
 
     def _load(self, dag_id: str, run_id: str) -> Run:
         return Run.load(self._world, dag_id, run_id)
+
+
+def _listed(instances: list[tuple[str, int]], most: int = 10) -> str:
+    names = ", ".join(task_id if index < 0 else f"{task_id}[{index}]" for task_id, index in instances[:most])
+    return f"{names} and {len(instances) - most:,} more" if len(instances) > most else names or "no task"

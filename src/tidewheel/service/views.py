@@ -4,6 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from tidewheel.model.graph import Node
+from tidewheel.model.views import TaskView
 from tidewheel.schedule.spec import Slot
 
 
@@ -53,3 +55,34 @@ class LogPiece(Struct, frozen=True):
     text: str
     cursor: str
     """Pass this back to get what follows."""
+
+
+class LogPage(Struct, frozen=True):
+    text: str
+    cursor: str
+    """Pass this back to get what follows."""
+    try_number: int
+    """0 before the first try."""
+    complete: bool
+    """Nothing follows, and nothing will."""
+    more: bool = False
+    """More is there to be read now."""
+    cut: bool = False
+    """The start of the log is left out."""
+
+
+class TaskDetail(Struct, frozen=True):
+    task: TaskView
+    node: Node
+    rendered: dict[str, str]
+    """Template fields as the latest try saw them, with secrets masked. Empty until it has ended or begun to wait."""
+    waiting_for: str | None
+
+
+class SourceView(Struct, frozen=True):
+    dag_id: str
+    file: str
+    bundle: str
+    text: str
+    current: bool
+    """Whether a new run would use the same bundle and requirements."""
