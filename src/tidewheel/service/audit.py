@@ -1,4 +1,4 @@
-"""Who changed what. A DAG's record outlives its runs; each run keeps a copy of its own lines, to be read in one query."""
+"""Who changed what. A DAG's record outlives its runs; a run keeps a copy of its own lines, to read in one query."""
 
 from datetime import datetime
 from typing import Literal

@@ -78,7 +78,7 @@ class Tasks:
         data, last, cursor = b"", prefix + keys.LAST, ""
         while len(data) <= size:
             rows = [row for row in self._world.query(partition, prefix, last, _ROWS, reverse=True) if row[0] != last]
-            for last, item in rows:  # noqa: B020
+            for last, item in rows:
                 cursor = cursor or f"{last.removeprefix(prefix)} :0"
                 if "log" in item and len(data) <= size:
                     data = self._world.fetch(binary(item, "log")) + data
