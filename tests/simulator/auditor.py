@@ -15,6 +15,7 @@ class Auditor:
     def __init__(self, cluster, pools):
         self.cluster, self.pools = cluster, pools
         self.runs, self.records = {}, {}
+        self.adopted = set()
         self.endings = []
         """Each task or run that has ended in a way which calls for a callback, as (run, task, index, name)."""
         cluster.store.observers.append(self.observe)
@@ -51,7 +52,10 @@ class Auditor:
         turn, tries = (was.turn, was.tries) if was else (0, 0)
         fresh = was is None or was.state is TaskState.NONE
         if now.state is TaskState.RUNNING and was and was.state is TaskState.RUNNING:
-            assert (now.token, now.turn) == (was.token, turn), f"a claim was stolen: {name}"
+            assert now.turn == turn, f"a claim was stolen: {name}"
+            if now.token != was.token:
+                assert node.container and (run.key, ref, turn) not in self.adopted, f"a claim was stolen: {name}"
+                self.adopted.add((run.key, ref, turn))
         elif now.state is TaskState.RUNNING:
             assert run.state is RunState.RUNNING, name
             assert (now.turn, now.tries) == (turn + 1, tries + (fresh or was.state not in SUSPENDED)), name

@@ -1,12 +1,13 @@
 """A whole deployment in virtual time: the real engine, in functions that messages and ticks invoke."""
 
-from collections import Counter, deque
 from contextlib import nullcontext
 from datetime import UTC, datetime
 
 import msgspec
 from tests.simulator import ports
+from tests.simulator.fargate import Fargate
 from tests.simulator.kernel import Kernel
+from tests.simulator.lambdas import TIME_LIMIT, Account, Lambdas
 
 from tidewheel.engine import messages
 from tidewheel.engine.core import Engine
@@ -20,25 +21,21 @@ from tidewheel.model.views import TriggerRequest
 from tidewheel.service.core import Service
 
 START = datetime(2026, 1, 5, 12, 0, 7, tzinfo=UTC)
-LAMBDA_LIMIT = 15 * MINUTE
 
 
 class Cluster:
     """DAG files are encoded graphs, and `script(job, host)` stands for user code: it gives (milliseconds, outcome)."""
 
-    def __init__(self, seed=0, start=START, concurrency=10):
+    def __init__(self, seed=0, start=START, account=None):
         self.kernel = Kernel(seed, as_time(start))
         self.store, self.blobs = ports.Store(self.kernel), ports.Blobs(self.kernel)
         self.queue = ports.Queue(self.kernel, self._arrive)
         self.script = lambda job, host: (5, Outcome("success"))
         self.jobs, self.alerts = [], []
-        self.worker_time = 0
         self.files, self._uploads = {}, 0
-        self.limits = {Channel.CONTROL: 2, Channel.WORK: concurrency, Channel.POLLS: max(concurrency // 2, 1)}
-        self.ticking = True
-        self._backlog = {channel: deque() for channel in self.limits}
-        self._busy = Counter()
-        self._warm = []
+        self.lambdas = Lambdas(self.kernel, account or Account(), self._boot)
+        self.fargate = Fargate(self.kernel, lambda message: Worker(Engine(self.ports()), self, self).adopt(message))
+        self.ticking, self.keep = True, None
         self.service = Service(self.ports(), "tester")
         self.kernel.after(0, self._tick)
 
@@ -72,6 +69,14 @@ class Cluster:
 
     def trigger(self, dag_id, **fields):
         return self.service.runs.trigger(TriggerRequest(dag_id, **fields)).run_id
+
+    def finish(self, dag_id, run_id, within=24 * 3600):
+        """Let time pass until the run is over, and return it."""
+        step, end = 0.05, self.kernel.now + within * SECOND
+        while not self.service.runs.is_over(dag_id, run_id):
+            assert self.kernel.now < end, f"{run_id} has not ended: {self.states(dag_id, run_id)}"
+            self.run(step := min(step * 2, 60))
+        return self.service.runs.get(dag_id, run_id)
 
     def runs(self, dag_id):
         """The oldest first."""
@@ -118,47 +123,28 @@ class Cluster:
         self.kernel.wait(left)
         return outcome
 
-    # Lambda, SQS and the cron rule.
+    # What AWS does.
+
+    def _boot(self, function):
+        engine = Engine(self.ports())
+        if function == "scheduler":
+            return lambda: engine.tick(self.keep)
+        if function == "router":
+            return lambda body: engine.wake(messages.decode(body))
+        worker = Worker(engine, self, self, self.fargate)
+        return lambda body: worker.handle(messages.decode(body), engine.world.now() + TIME_LIMIT)
 
     def _tick(self):
         kernel = self.kernel
         kernel.after(MINUTE, self._tick)
         if self.ticking and not kernel.chance(kernel.faults.miss_tick):
             for _ in range(1 + kernel.chance(kernel.faults.repeat)):
-                kernel.spawn(lambda: Engine(self.ports()).tick(), delay=kernel.rng.randrange(MINUTE))
+                kernel.after(kernel.rng.randrange(MINUTE), lambda: self.lambdas.invoke("scheduler", lambda f: f()))
 
     def _arrive(self, envelope):
         if envelope.channel is Channel.ALERTS:
             self.alerts.append(messages.decode(envelope.body))
+        elif envelope.urgent and self.lambdas.account.burst:
+            self.lambdas.invoke("worker", lambda serve: serve(envelope.body))
         else:
-            self._backlog[envelope.channel].append(envelope)
-            self._invoke(envelope.channel)
-
-    def _invoke(self, channel):
-        if not self._backlog[channel] or self._busy[channel] >= self.limits[channel]:
-            return
-        self._busy[channel] += 1
-        envelope, began = self._backlog[channel].popleft(), self.kernel.now
-        if not self._warm:
-            engine = Engine(self.ports())
-            self._warm.append((engine, Worker(engine, self, self)))
-        engine, worker = container = self._warm.pop(self.kernel.rng.randrange(len(self._warm)))
-
-        def handle():
-            message = messages.decode(envelope.body)
-            if channel is Channel.CONTROL:
-                engine.wake(message)
-            else:
-                worker.handle(message, engine.world.now() + LAMBDA_LIMIT)
-
-        def done(error):
-            self._busy[channel] -= 1
-            self.worker_time += self.kernel.now - began
-            if error:
-                # The message stays hidden for as long as the function could have run.
-                self.kernel.after(LAMBDA_LIMIT, lambda: self._arrive(envelope))
-            if not error or isinstance(error, Exception):
-                self._warm.append(container)
-            self._invoke(channel)
-
-        self.kernel.spawn(handle, done)
+            self.lambdas.mappings[envelope.channel].arrive(envelope.body)

@@ -3,7 +3,7 @@
 import json
 import random
 
-from tidewheel.model.graph import Graph, Node, Profile, Retry, TriggerRule, Width
+from tidewheel.model.graph import Container, Graph, Node, Profile, Retry, TriggerRule, Width
 from tidewheel.model.jobs import RETURN_VALUE, Outcome, Suspension, Watch
 from tidewheel.model.views import TriggerRequest
 
@@ -39,6 +39,7 @@ def random_nodes(rng):
             "max_active_per_dag": rng.choice([None] * 15 + [1]),
             "callbacks": rng.choice([()] * 6 + [("success", "failure", "retry")]),
             "priority": rng.choice([1, 1, 1, 5]),
+            "container": rng.choice([None] * 15 + [Container()]),
         }
         kind = rng.choice(["plain"] * 6 + ["branch", "sensor", "list", "list", "mapped", "mapped", "group"])
         if kind in ("mapped", "group"):

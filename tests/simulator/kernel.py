@@ -30,6 +30,8 @@ class Faults:
     delay: float = 0
     stale_index: float = 0
     miss_tick: float = 0
+    crowded: float = 0
+    """Other functions have used up the account's quota, so an invocation is throttled."""
     skew: int = 0
     """The most that one machine's clock is off, in milliseconds."""
 
@@ -37,7 +39,7 @@ class Faults:
     def drawn(cls, rng):
         """Some kinds and not others, since a fault that is always on can hide the effect of another."""
         calls = dict.fromkeys(("kill", "stall", "land_late"), 0.01) | {"throttle": 0.05, "lose_reply": 0.08}
-        others = dict.fromkeys(("drop", "repeat", "delay", "stale_index", "miss_tick"), 0.3)
+        others = dict.fromkeys(("drop", "repeat", "delay", "stale_index", "miss_tick", "crowded"), 0.3)
         chances = {name: rng.random() * most for name, most in (calls | others).items() if rng.random() < 0.6}
         return cls(**chances, skew=rng.choice([0, 2000]))
 
@@ -55,6 +57,10 @@ class Kernel:
         self._agenda = []
         self._order = itertools.count()
         self._main = greenlet.getcurrent()
+
+    @property
+    def in_process(self):
+        return greenlet.getcurrent() is not self._main
 
     def chance(self, probability):
         return probability > 0 and self.rng.random() < probability
@@ -86,14 +92,13 @@ class Kernel:
         return until()
 
     def wait(self, milliseconds):
-        process = greenlet.getcurrent()
-        if process is not self._main:
-            self.after(milliseconds, process.switch)
+        if self.in_process:
+            self.after(milliseconds, greenlet.getcurrent().switch)
             self._main.switch()
 
     def call(self, name, action, *, writes=False):
         """Outside a process, as when a test looks at the state, a call is instant and cannot fail."""
-        if greenlet.getcurrent() is self._main:
+        if not self.in_process:
             return action()
         faults, number = self.faults, self.calls
         self.calls += 1

@@ -30,7 +30,7 @@ def may_run(rule, states):
 
 
 def verdicts(rule, states):
-    """The states that a task which does not run may be given. Where there are two, the first upstream to end decides."""
+    """The states that a task which does not run may be given. Of two, the first upstream to end decides."""
     if may_run(rule, states):
         return set()
     bad = "failed" in states or "upstream_failed" in states

@@ -3,11 +3,14 @@
 import string
 from collections import Counter
 
-from tidewheel.engine.ports import MAX_DELAY, MAX_FIELDS
+from tidewheel.engine.ports import MAX_DELAY, MAX_FIELDS, Key
 from tidewheel.errors import Unavailable
 from tidewheel.local.store import SqliteStore
 
 ITEM_BYTES = 400 * 1024
+_UNIT_BYTES = {"read": 4096, "write": 1024}
+_UNITS_A_SECOND = {"read": 3000, "write": 1000}
+"""What one partition takes."""
 
 
 def size_of(key, item):
@@ -20,39 +23,52 @@ class Store:
     def __init__(self, kernel):
         self.kernel, self.real = kernel, SqliteStore(":memory:")
         self.observers = []
-        self.weaken = lambda key, expect: expect
         self.units = Counter()
+        self.peaks = Counter()
+        """The most units that each partition was asked for in one second, by (kind of unit, partition)."""
+        self._second, self._asked = 0, Counter()
         self._index = []
 
     def get(self, key):
-        self.units["read"] += 1
-        return self.kernel.call("get", lambda: self.real.get(key))
+        return self.get_many([key])[0]
 
     def get_many(self, keys):
-        self.units["read"] += len(keys)
-        return self.kernel.call("get", lambda: self.real.get_many(keys))
+        def read():
+            items = self.real.get_many(keys)
+            for key, item in zip(keys, items, strict=True):
+                self._charge("read", key.partition, size_of(key, item))
+            return items
 
-    def query(self, *args):
-        self.units["read"] += 1
-        return self.kernel.call("query", lambda: self.real.query(*args))
+        return self.kernel.call("get", read)
+
+    def query(self, partition, *bounds):
+        def read():
+            rows = self.real.query(partition, *bounds)
+            self._charge("read", partition, sum(size_of(Key(partition, sort), item) for sort, item in rows))
+            return rows
+
+        return self.kernel.call("query", read)
 
     def delete(self, key):
-        self.units["write"] += 1
-        self.kernel.call("write", lambda: self.real.delete(key), writes=True)
+        def delete():
+            self._charge("write", key.partition, size_of(key, self.real.get(key)))
+            self.real.delete(key)
+
+        self.kernel.call("write", delete, writes=True)
 
     def write(self, key, expect, change):
         assert len(expect) + len(change) <= MAX_FIELDS
-        expect, change = dict(self.weaken(key, expect)), dict(change)
+        expect, change = dict(expect), dict(change)
 
         def write():
             before = self.real.get(key)
-            written = self.real.write(key, expect, change)
-            size = max(size_of(key, before), size_of(key, written.item))
+            wanted = {name: value for name, value in {**before, **change}.items() if value is not None}
+            size = max(size_of(key, before), size_of(key, wanted))
             assert size <= ITEM_BYTES
-            dues = before.get("due"), written.item.get("due")
-            self.units["write"] += -(-size // 1024) + (
-                sum(due is not None for due in dues) if dues[0] != dues[1] else 0
-            )
+            self._charge("write", key.partition, size)
+            written = self.real.write(key, expect, change)
+            dues = {before.get("due"), written.item.get("due")}
+            self.units["write"] += len(dues - {None}) if len(dues) == 2 else 0  # The index's.
             if written.ok:
                 for observer in self.observers:
                     observer(key, before, written.item)
@@ -64,6 +80,19 @@ class Store:
         if not self.kernel.chance(self.kernel.faults.stale_index):
             self._index = self.kernel.call("query", lambda: self.real.due(until))
         return list(self._index)
+
+    def _charge(self, kind, partition, size):
+        if not self.kernel.in_process:
+            return
+        if self._second != self.kernel.now // 1000:
+            self._second, self._asked = self.kernel.now // 1000, Counter()
+        units, meter = max(-(-size // _UNIT_BYTES[kind]), 1), (kind, partition)
+        self._asked[meter] += units
+        self.peaks[meter] = max(self.peaks[meter], self._asked[meter])
+        if self._asked[meter] - units >= _UNITS_A_SECOND[kind]:
+            self.units["throttled"] += 1
+            raise Unavailable(f"{partition} is hot")
+        self.units[kind] += units
 
 
 class Blobs:
@@ -102,7 +131,7 @@ class Queue:
             return
         for _ in range(1 + kernel.chance(faults.repeat)):
             late = kernel.rng.choice([50, 5000, 300_000]) if kernel.chance(faults.delay) else 0
-            delay = envelope.delay + kernel.latency("deliver") + kernel.rng.randint(0, late)
+            delay = -(-envelope.delay // 1000) * 1000 + kernel.latency("deliver") + kernel.rng.randint(0, late)
             kernel.after(delay, lambda: self.deliver(envelope))
 
 

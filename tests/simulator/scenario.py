@@ -1,5 +1,6 @@
 """One seed: random DAGs, schedules, events and operators' edits under random faults; then calm, and a reckoning."""
 
+import dataclasses
 import json
 from collections import Counter
 from contextlib import suppress
@@ -11,6 +12,7 @@ from tests.simulator.auditor import Auditor
 from tests.simulator.cluster import Cluster
 from tests.simulator.dags import POOLS, Script, chain, dag, random_nodes
 from tests.simulator.kernel import Faults
+from tests.simulator.lambdas import ROOMY, Account
 
 from tidewheel.engine import catalog, keys
 from tidewheel.engine.controls import Selection
@@ -30,7 +32,7 @@ _STEP = timedelta(minutes=1)
 
 class Scenario:
     def __init__(self, seed, faults=None):
-        self.cluster = cluster = Cluster(seed)
+        self.cluster = cluster = Cluster(seed, account=(Account(), ROOMY, dataclasses.replace(ROOMY, burst=True))[seed % 3])
         self.rng = rng = cluster.kernel.rng
         self.faults = Faults.drawn(rng) if faults is None else faults
         self.auditor = Auditor(cluster, POOLS)

@@ -74,6 +74,8 @@ class Envelope(NamedTuple):
     """ASCII JSON with a `tidewheel` key, which tells it from a message that a user sent."""
     delay: int = 0
     """At most `MAX_DELAY`. An adapter may round it up, never down."""
+    urgent: bool = False
+    """One of many for tasks that are slow, so worth delivering by a dearer way that does not wait for the queue."""
 
 
 class Queue(Protocol):

@@ -9,7 +9,7 @@ from tidewheel.engine.draft import Draft
 from tidewheel.engine.endings import Ending
 from tidewheel.engine.messages import Work
 from tidewheel.engine.performing import WRAP_UP, Performer
-from tidewheel.engine.ports import DUE, Channel
+from tidewheel.engine.ports import DUE, Channel, Envelope
 from tidewheel.engine.records import Record, Ref
 from tidewheel.engine.run import Run
 from tidewheel.engine.timing import SKEW, span
@@ -196,4 +196,4 @@ class Visit:
             Work(run.dag_id, run.run_id, lane, task, wave=wave)
             for lane, task in zip(self._free_lanes(), tasks, strict=False)
         ]
-        self._world.hint(*(hint.envelope(Channel.WORK) for hint in hints[share]))
+        self._world.hint(*(Envelope(Channel.WORK, hint.encode(), urgent=wave == 2) for hint in hints[share]))
