@@ -1,38 +1,84 @@
 """Puts the commands together, and turns errors into a sentence and an exit status."""
 
+from __future__ import annotations
+
 import os
 import sys
+from collections import UserDict
+from importlib import import_module
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
-from tidewheel.cli import backfill, check, cron, dags, dev, logs, plan, pools, stacks
-from tidewheel.cli import run as run_once
-from tidewheel.cli.common import complain
 from tidewheel.errors import BadInput, TidewheelError
+
+# Each command is "module:name" in this package, where the name is a function or a Typer of subcommands.
+_SECTIONS = {
+    "Write DAGs": {
+        "run": ("run:run", "Run a DAG once on this machine"),
+        "check": ("check:check", "Load DAG files and say what is wrong"),
+        "dev": ("dev:dev", "Schedule and run a folder on this machine"),
+        "plan": ("plan:plan", "List the runs that an upload would find due"),
+        "cron": ("cron:cron", "Explain a cron expression"),
+    },
+    "Ship them": {
+        "deploy": ("stacks:deploy", "Create or update a stack in your AWS account"),
+        "emulate": ("stacks:emulate", "Run the stack on an AWS emulator"),
+        "destroy": ("stacks:destroy", "Delete a stack"),
+    },
+    "Operate": {
+        "logs": ("logs:logs", "Print or follow a task's log"),
+        "backfill": ("backfill:backfill", "Run a DAG for past dates"),
+    },
+    "Manage": {
+        "dags": ("dags:app", "List, show, pause and unpause DAGs"),
+        "backfills": ("backfill:app", "List, follow and cancel backfills"),
+        "variables": ("variables:app", "Set, import and export Variables"),
+        "connections": ("connections:app", "Add, import and export Connections"),
+        "pools": ("pools:app", "Limit how many tasks use something at once"),
+    },
+}
+
+
+class _Commands(UserDict[str, Any]):
+    """Imports and builds a command only when it is asked for, since building them all takes longer than most run."""
+
+    def __getitem__(self, name: str) -> Any:
+        module, _, attribute = self.data[name].partition(":")
+        found = getattr(import_module(f"tidewheel.cli.{module}"), attribute)
+        holder = typer.Typer(rich_markup_mode=None)
+        if isinstance(found, typer.Typer):
+            holder.add_typer(found, name=name)
+        else:
+            holder.command(name)(found)
+        return typer.main.get_group(holder).commands[name]
+
+
+class _Menu(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.commands = _Commands({name: at for rows in _SECTIONS.values() for name, (at, _) in rows.items()})
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(self.commands)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, rows in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in rows.items()])
+
 
 app = typer.Typer(
     name="tidewheel",
+    cls=_Menu,
     help="Runs Airflow DAG files on AWS Lambda, and on your laptop.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (
-    run_once.run,
-    check.check,
-    dev.dev,
-    plan.plan,
-    cron.cron,
-    backfill.backfill,
-    logs.logs,
-    stacks.emulate,
-    stacks.deploy,
-    stacks.destroy,
-):
-    app.command()(command)
-app.add_typer(dags.app, name="dags")
-app.add_typer(pools.app, name="pools")
-app.add_typer(backfill.app, name="backfills")
 
 
 def _show_version(asked: bool) -> None:
@@ -54,6 +100,8 @@ def run() -> None:
     try:
         app(prog_name="tidewheel")
     except TidewheelError as error:
+        from tidewheel.cli.common import complain
+
         complain(str(error))
         sys.exit(2 if isinstance(error, BadInput) else 1)
     except BrokenPipeError:

@@ -25,6 +25,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document an
 DagId = Annotated[str, typer.Argument(metavar="DAG_ID", show_default=False)]
 RunId = Annotated[str, typer.Argument(metavar="RUN_ID", show_default=False)]
 Conf = Annotated[str | None, typer.Option("--conf", "-c", metavar="JSON", help="The run's conf, or @FILE to read it.")]
+DASHED_VALUES = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+"""For a command whose argument may start with a dash, as -1 does."""
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*m|\r(?=\n)")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -60,6 +62,16 @@ def say(text: str, style: str = "") -> None:
     console().print(harmless(text), style=style, soft_wrap=True)
 
 
+def print_value(text: str) -> None:
+    """A stored value: exact in a pipe, where a script reads it, and harmless on a terminal."""
+    print(harmless(text) if sys.stdout.isatty() else text)
+
+
+def note(text: str) -> None:
+    """For a person, beside the output that a script may be reading."""
+    typer.echo(harmless(text), err=True)
+
+
 def complain(text: str) -> None:
     typer.secho(f"Error: {harmless(text)}", fg="red", err=True)
 
@@ -67,7 +79,11 @@ def complain(text: str) -> None:
 def table(*headers: str) -> Table:
     from rich.table import Column, Table
 
-    return Table(
+    class HarmlessTable(Table):
+        def add_row(self, *cells: Any, **settings: Any) -> None:
+            super().add_row(*(harmless(cell) if isinstance(cell, str) else cell for cell in cells), **settings)
+
+    return HarmlessTable(
         *(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False, header_style="bold"
     )
 

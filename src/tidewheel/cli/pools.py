@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidewheel.cli.common import AsJson, console, harmless, print_json, read_json, say, table
+from tidewheel.cli.common import DASHED_VALUES, AsJson, console, harmless, print_json, read_json, say, table
 from tidewheel.cli.target import HomePath, Stack, service
 from tidewheel.errors import BadInput
 
@@ -42,7 +42,7 @@ def get(name: Name, stack: Stack = None, home: HomePath = None, as_json: AsJson 
     print_json(pool) if as_json else _show([pool])
 
 
-@app.command("set", context_settings={"ignore_unknown_options": True})
+@app.command("set", context_settings=DASHED_VALUES)
 def set_pool(
     name: Name,
     slots: Annotated[int, typer.Argument(metavar="SLOTS", help="0 holds every task; -1 is no limit.")],

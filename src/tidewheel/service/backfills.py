@@ -83,4 +83,5 @@ class Backfills:
 
 def _view(backfill: Backfill) -> BackfillView:
     shared: dict[str, Any] = {name: getattr(backfill, name) for name in BackfillView.__struct_fields__}
-    return BackfillView(**dict(shared, active=len(backfill.active)))
+    shared["active"] = len(backfill.active)
+    return BackfillView(**shared)
