@@ -41,3 +41,17 @@ def stack():
 def unique():
     """A suffix for DAG ids and keys, since tests share the stack and a reused one remembers earlier sessions."""
     return os.urandom(4).hex()
+
+
+@pytest.fixture
+def upload(stack, unique):
+    """Uploads DAG files under names and ids of this test's own, and removes them afterwards."""
+    paths = []
+
+    def put(**files):
+        named = {f"{name}_{unique}.py": text.replace("_ID", f"_{unique}") for name, text in files.items()}
+        paths.extend(named)
+        stack.upload(named)
+
+    yield put
+    stack.remove(*paths)

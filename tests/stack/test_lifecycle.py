@@ -20,7 +20,7 @@ ON_FILE = """
     import boto3
     from tidewheel import DAG, OnFile, task
 
-    with DAG("files_ID", schedule=OnFile("*.csv")):
+    with DAG("files_ID", schedule=OnFile("*+a=b.csv")):
         @task
         def load(dag_run):
             (event,) = dag_run.conf["events"]
@@ -82,20 +82,6 @@ RIGHTS = """
 """
 
 
-@pytest.fixture
-def upload(stack, unique):
-    """Uploads DAG files under names and ids of this test's own, and removes them afterwards."""
-    paths = []
-
-    def put(**files):
-        named = {f"{name}_{unique}.py": text.replace("_ID", f"_{unique}") for name, text in files.items()}
-        paths.extend(named)
-        stack.upload(named)
-
-    yield put
-    stack.remove(*paths)
-
-
 def test_dags_run_and_their_history_outlives_their_files_and_an_update(stack, upload, unique):
     cron, files, chain, retry = ids = [f"{name}_{unique}" for name in ("cron", "files", "chain", "retry")]
     alerts = aws.subscribe(stack.clients, stack.outputs["AlertsTopicArn"])
@@ -117,7 +103,7 @@ def test_dags_run_and_their_history_outlives_their_files_and_an_update(stack, up
     assert stack.results(runs[files]) == {"load": ["día 1+a=b.csv", "id,total"]}
     assert stack.results(runs[chain]) == {f"add_{number}": number for number in range(1, 41)}
     assert stack.results(runs[retry]) == {"flaky": 2}
-    assert "not this time" in stack.service.runs.log(retry, runs[retry].run_id, "flaky", try_number=1).text
+    assert "not this time" in stack.log(runs[retry], "flaky", try_number=1)
 
     # The first slot was in the past. A later one shows that timers fire.
     stack.until(lambda: stack.ended(cron).run_after > runs[cron].run_after)
@@ -136,9 +122,9 @@ def test_dags_run_and_their_history_outlives_their_files_and_an_update(stack, up
     worker = stack.clients["lambda"].get_function_configuration(FunctionName=stack.function("Worker"))
     assert worker["MemorySize"] == 2048
     assert history() == before
-    stack.drop("after the update.csv", b"more")
+    stack.drop("after the update+a=b.csv", b"more")
     again = stack.until(lambda: (run := stack.ended(files)).run_id != runs[files].run_id and run)
-    assert stack.results(again) == {"load": ["after the update.csv", "more"]}
+    assert stack.results(again) == {"load": ["after the update+a=b.csv", "more"]}
     assert stack.dead_letters() == []
 
 
