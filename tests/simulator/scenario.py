@@ -1,8 +1,6 @@
 """One seed: random DAGs, schedules, events and operators' edits under random faults; then calm, and a reckoning."""
 
 import dataclasses
-import json
-from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
 
@@ -13,11 +11,12 @@ from tests.simulator.cluster import Cluster
 from tests.simulator.dags import POOLS, Script, chain, dag, random_nodes
 from tests.simulator.kernel import Faults
 from tests.simulator.lambdas import ROOMY, Account
+from tests.simulator.reckoning import reckon, reckon_expiry
 
-from tidewheel.engine import catalog, keys
+from tidewheel.engine import keys, retention
 from tidewheel.engine.controls import Selection
 from tidewheel.engine.timing import MINUTE
-from tidewheel.errors import BadInput, Conflict
+from tidewheel.errors import BadInput, Conflict, NotFound
 from tidewheel.model import bundle as bundles
 from tidewheel.model.events import AssetCondition, Event, Listener
 from tidewheel.model.graph import Graph, Node, Retry
@@ -28,11 +27,14 @@ from tidewheel.service.core import Service
 
 STORM = 6 * MINUTE
 _STEP = timedelta(minutes=1)
+_KEEP = timedelta(hours=1)
 
 
 class Scenario:
     def __init__(self, seed, faults=None):
-        self.cluster = cluster = Cluster(seed, account=(Account(), ROOMY, dataclasses.replace(ROOMY, burst=True))[seed % 3])
+        self.cluster = cluster = Cluster(
+            seed, account=(Account(), ROOMY, dataclasses.replace(ROOMY, burst=True))[seed % 3]
+        )
         self.rng = rng = cluster.kernel.rng
         self.faults = Faults.drawn(rng) if faults is None else faults
         self.auditor = Auditor(cluster, POOLS)
@@ -53,6 +55,13 @@ class Scenario:
         for pool, size in POOLS.items():
             cluster.service.pools.set(pool, size)
         cluster.upload(*self.graphs.values())
+        self.weather()
+        reckon(self)
+        if "manual" in self.graphs and rng.random() < 0.3:
+            self.expire()
+
+    def weather(self):
+        cluster = self.cluster
         cluster.kernel.faults = self.faults
         cluster.run(STORM / 1000)
         cluster.kernel.faults = Faults()
@@ -62,7 +71,28 @@ class Scenario:
                 break
         else:
             raise AssertionError(f"stranded: {self.busy_keys()}")
-        self.reckon()
+
+    def expire(self):
+        """Old runs are deleted while someone clears them."""
+        cluster, cleared = self.cluster, set()
+        cluster.run(2 * _KEEP.total_seconds())
+
+        def clear(service, run_id):
+            with suppress(NotFound):
+                service.runs.clear("manual", run_id, Selection())
+                cleared.add(keys.run("manual", run_id))
+
+        def sweep(engine):
+            retention.begin(engine.world, {}, _KEEP)
+            engine.world.prompt(keys.RETENTION)
+
+        self.later(sweep, within=1)
+        for run in cluster.runs("manual"):
+            if self.rng.random() < 0.5:
+                self.as_user(lambda service, run_id=run.run_id: clear(service, run_id), within=100)
+        newest = {keys.run(dag_id, run.run_id) for dag_id in self.graphs for run in cluster.runs(dag_id)[-1:]}
+        self.weather()
+        reckon_expiry(self, newest | cleared)
 
     def busy_keys(self):
         return [key for key, _ in self.cluster.store.real.due(2**62) if key != keys.CATALOG]
@@ -188,61 +218,6 @@ class Scenario:
         )
         self.add("child", *chain(3, operator="plain"))
         self.start_runs("parent", self.rng.randint(1, 3))
-
-    # What must hold in the end.
-
-    def reckon(self):
-        cluster, runs = self.cluster, self.auditor.runs
-        assert all(run.state.ended and not run.debts() for run in runs.values())
-        assert all(keys.run(*ids) in runs for ids in self.triggered), "a triggered run is missing"
-        for dag_id in self.graphs:
-            listed = sorted(run.run_id for run in cluster.runs(dag_id))
-            assert listed == sorted(run.run_id for run in runs.values() if run.dag_id == dag_id), "the history differs"
-        assert catalog.live(cluster.service.world).revisions == {name: rev for name, (rev, _) in cluster.files.items()}
-        if "scheduled" in self.graphs:
-            assert [run.logical_date for run in cluster.runs("scheduled")] == self.slots, "not one run a slot"
-        for dag_id in {"files-a", "files-b"} & self.graphs.keys():
-            batches = [run.conf["events"] for run in runs.values() if run.dag_id == dag_id]
-            assert sorted(event["number"] for batch in batches for event in batch) == self.events, (
-                "not one run an event"
-            )
-            listener = self.graphs[dag_id].profile.listeners[0]
-            assert max(map(len, batches)) <= (listener.max_events or 99 if listener.window else 1)
-        if "consumer" in self.graphs:
-            self.reckon_assets()
-        self.reckon_tasks()
-
-    def reckon_assets(self):
-        runs, condition = self.auditor.runs.values(), self.graphs["consumer"].profile.assets
-        produced = Counter(
-            (run.run_id, uri)
-            for run in runs
-            if run.dag_id == "producer"
-            for uri, state in self.cluster.states("producer", run.run_id).items()
-            if state == "success"
-        )
-        batches = [run.conf["events"] for run in runs if run.dag_id == "consumer"]
-        consumed = Counter((event["source_run_id"], event["uri"]) for batch in batches for event in batch)
-        assert not consumed - produced, "an asset event was doubled or invented"
-        left = {uri for _, uri in produced - consumed}
-        assert len(left) <= (condition.needs == "all"), "asset events were left waiting"
-        assert condition.needs == "any" or all({event["uri"] for event in batch} == {"x", "y"} for batch in batches)
-
-    def reckon_tasks(self):
-        cluster = self.cluster
-        called = {
-            (keys.run(job.run.dag_id, job.run.run_id), job.task_id, job.map_index, job.callback.name)
-            for job in cluster.jobs
-            if job.callback
-        }
-        given_up = any("stopped 3 times" in alert.text for alert in cluster.alerts)
-        assert given_up or not set(self.auditor.endings) - called, "a callback was never called"
-        for run in self.auditor.runs.values():
-            if run.state == "failed" and not run.epoch:
-                assert any(a.kind == "run_failed" and run.run_id in a.text for a in cluster.alerts), "no alert"
-            tries = {(t.task_id, t.map_index): t.tries for t in cluster.service.runs.tasks(run.dag_id, run.run_id)}
-            for row in cluster.service.runs.xcoms(run.dag_id, run.run_id, key="try"):
-                assert json.loads(row.value)[2] == tries[row.task_id, row.map_index], "a stale try's value is visible"
 
 
 def play(seed, faults=None, prepare=lambda cluster: None):

@@ -32,8 +32,9 @@ def sweep(world: World, key: Key, item: Item) -> None:
         for run in history.runs(world, dag_id, resume, as_date(cutoff), newest_first=False):
             if newest and run.key != newest.key and _has_expired(run, cutoff):
                 # A clear that comes first keeps the run, and one that comes later is refused.
-                run.absorb(world.write(run.key, {REVISION: run.item[REVISION]}, {"doomed": 1, DUE: world.now()}).item)
-                erase(run)
+                doomed = world.write(run.key, {REVISION: run.item[REVISION]}, {"doomed": 1, DUE: world.now()}).item
+                if "doomed" in doomed:
+                    erase(run)
                 if world.now() - began > _BUDGET:
                     return _pause(world, key, item, dag_id, as_time(run.head.slot.logical_date))
         if world.now() - began > _BUDGET:
@@ -53,8 +54,6 @@ def _pause(world: World, key: Key, item: Item, dag_id: str, date: int | None) ->
 
 def erase(run: Run) -> None:
     """The run's own item goes last, and is due until then, so a crash leaves nothing behind."""
-    if "doomed" not in run.item:
-        return
     world, began = run.world, run.world.now()
     for run_id in (None, run.run_id):
         line = keys.dated(run.dag_id, run.head.slot.logical_date, run_id)
