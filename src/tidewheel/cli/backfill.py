@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tidewheel.cli import common
-from tidewheel.cli.common import AsJson, Conf, DagId, console, counted, print_json, say, table, when
+from tidewheel.cli.common import AsJson, Conf, DryRun, console, counted, print_json, say, table, when
+from tidewheel.cli.names import DagId, zone_of
 from tidewheel.cli.target import HomePath, Stack, service
 from tidewheel.errors import NotFound
 
@@ -24,13 +25,15 @@ BackfillId = Annotated[str | None, typer.Argument(metavar="[ID]", help="[default
 def backfill(
     dag_id: DagId,
     first: Annotated[str, typer.Option("--from", metavar="T", help="The first logical date, in the DAG's zone.")],
-    last: Annotated[str, typer.Option("--to", metavar="T", help="The last logical date, which is included.")],
+    last: Annotated[
+        str, typer.Option("--to", metavar="T", help="The last logical date. A bare day is included whole.")
+    ],
     reprocess: Annotated[
         Literal["none", "failed", "completed"], typer.Option(help="Which existing runs to run again.")
     ] = "none",
     max_active_runs: Annotated[int, typer.Option(metavar="N", help="The DAG's own limit holds too.")] = 10,
     conf: Conf = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be done.")] = False,
+    dry_run: DryRun = False,
     count: Annotated[int, typer.Option("-n", min=0, help="How many dates a dry run lists.")] = 50,
     detach: Annotated[bool, typer.Option("--detach", help="Return at once, without the progress bar.")] = False,
     stack: Stack = None,
@@ -38,9 +41,9 @@ def backfill(
     as_json: AsJson = False,
 ) -> None:
     """Run a DAG for past dates. It carries on if you close the terminal."""
-    tidewheel = service(stack, home)
-    zone, run_conf = tidewheel.dags.graph(dag_id).profile.schedule.timezone, common.parse_conf(conf)
-    bounds = common.parse_time(first, zone), common.parse_time(last, zone)
+    tidewheel = service(stack, home, starts_work=not dry_run)
+    zone, run_conf = zone_of(tidewheel, dag_id), common.parse_conf(conf)
+    bounds = common.parse_time(first, zone), common.parse_end(last, zone)
     prepared = tidewheel.backfills.prepare(dag_id, *bounds, reprocess, max_active_runs)
     if dry_run:
         return _preview(tidewheel.backfills, prepared, count, as_json)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,6 +14,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tidewheel.errors import BadInput
+from tidewheel.service.wording import counted as counted
+from tidewheel.service.wording import when as when
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -22,8 +25,8 @@ if TYPE_CHECKING:
     from tidewheel.model.graph import Problem
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
-DagId = Annotated[str, typer.Argument(metavar="DAG_ID", show_default=False)]
-RunId = Annotated[str, typer.Argument(metavar="RUN_ID", show_default=False)]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would be done.")]
 Conf = Annotated[str | None, typer.Option("--conf", "-c", metavar="JSON", help="The run's conf, or @FILE to read it.")]
 DASHED_VALUES = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 """For a command whose argument may start with a dash, as -1 does."""
@@ -76,6 +79,17 @@ def complain(text: str) -> None:
     typer.secho(f"Error: {harmless(text)}", fg="red", err=True)
 
 
+def can_ask() -> bool:
+    return sys.stdin.isatty() and not os.environ.get("CI")
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not (yes or can_ask()):
+        raise BadInput(f"{question} Nothing was changed, since there is no terminal to ask on. Pass --yes.")
+    if not yes:
+        typer.confirm(harmless(question), abort=True, err=True)
+
+
 def table(*headers: str) -> Table:
     from rich.table import Column, Table
 
@@ -106,10 +120,6 @@ def problem_line(problem: Problem, root: Path | None = None) -> str:
     return f"{file}{f':{problem.line}' if problem.line else ''}: {problem.message}"
 
 
-def when(time: datetime | None) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z" if time else ""
-
-
 def took(start: datetime | None, end: datetime | None) -> str:
     if start is None or end is None:
         return ""
@@ -117,10 +127,6 @@ def took(start: datetime | None, end: datetime | None) -> str:
     if seconds < 60:
         return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
     return str(timedelta(seconds=round(seconds)))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def parse_time(text: str, zone: str = "UTC") -> datetime:
@@ -132,6 +138,18 @@ def parse_time(text: str, zone: str = "UTC") -> datetime:
         return (time if time.tzinfo else time.replace(tzinfo=zones.zone(zone))).astimezone(UTC)
     except (ValueError, OverflowError):
         raise BadInput(f"{text!r} is not a time. Write it as 2026-03-01 or 2026-03-01T02:30:00+01:00.") from None
+
+
+def is_day(text: str) -> bool:
+    return len(text.strip()) <= len("2026-03-01")
+
+
+def parse_end(text: str, zone: str = "UTC") -> datetime:
+    """The end of a range. A bare day is included whole."""
+    time = parse_time(text, zone)
+    if not is_day(text) or time.year == 9999:
+        return time
+    return parse_time(str(date.fromisoformat(text.strip()) + timedelta(days=1)), zone) - timedelta(microseconds=1)
 
 
 def read_json(path: Path) -> Any:

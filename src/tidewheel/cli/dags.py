@@ -7,13 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tidewheel.cli import common
-from tidewheel.cli.common import AsJson, Conf, DagId, console, counted, harmless, print_json, say, table, when
+from tidewheel.cli.common import AsJson, DryRun, console, counted, print_json, say, table, when
+from tidewheel.cli.names import DagId
+from tidewheel.cli.runs import trigger
 from tidewheel.cli.target import HomePath, Stack, service
+from tidewheel.errors import BadInput
+from tidewheel.service.wording import listed
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
+    from tidewheel.schedule.spec import Schedule
     from tidewheel.service.views import DagView
 
-app = typer.Typer(help="List, trigger, pause and unpause DAGs.", no_args_is_help=True)
+app = typer.Typer(help="List, show, trigger, pause and unpause DAGs.", no_args_is_help=True)
 
 
 def status_of(dag: DagView) -> str:
@@ -40,7 +47,7 @@ def list_dags(
     listing = table("DAG", "Status", "Schedule", "Next run", "File")
     for dag in found:
         next_run = "" if dag.paused else when(dag.next_run)
-        listing.add_row(dag.dag_id, status_of(dag), harmless(dag.schedule), next_run, harmless(dag.file))
+        listing.add_row(dag.dag_id, status_of(dag), dag.schedule, next_run, dag.file)
     console().print(listing if found else "There are no DAGs yet.")
     if errors := dags.import_errors():
         say(f"{counted(len(errors), 'error')} in the DAG folder: see `tidewheel dags list-import-errors`.", "red")
@@ -58,25 +65,46 @@ def list_import_errors(stack: Stack = None, home: HomePath = None, as_json: AsJs
     raise typer.Exit(bool(errors))
 
 
-@app.command()
-def trigger(
-    dag_id: DagId,
-    conf: Conf = None,
-    date: Annotated[str | None, typer.Option("--date", "--logical-date", metavar="T", help="[default: now]")] = None,
-    run_id: Annotated[str | None, typer.Option("--run-id", "-r", metavar="ID")] = None,
-    stack: Stack = None,
-    home: HomePath = None,
-    as_json: AsJson = False,
-) -> None:
-    """Start a run, whether or not the DAG is paused."""
-    from tidewheel.model.views import TriggerRequest
+app.command()(trigger)
 
-    request = TriggerRequest(dag_id, run_id, common.parse_time(date) if date else None, common.parse_conf(conf))
-    run = service(stack, home).runs.trigger(request)
+
+@app.command()
+def show(dag_id: DagId, stack: Stack = None, home: HomePath = None, as_json: AsJson = False) -> None:
+    """Show a DAG: its schedule, its params, and its tasks with what each depends on."""
+    import msgspec
+
+    dags = service(stack, home).dags
+    dag, graph = dags.get(dag_id), dags.graph(dag_id)
+    upstream = {node.task_id: [graph.nodes[up].task_id for up in node.upstream] for node in graph.nodes}
     if as_json:
-        print_json(run)
-    else:
-        say(f"{run.run_id} is {run.state}.")
+        edges = sorted([up, task_id] for task_id, ups in upstream.items() for up in ups)
+        shape = {"tasks": list(upstream), "edges": edges, "params": graph.params}
+        return print_json(msgspec.structs.asdict(dag) | shape)
+    facts = {
+        "Status": status_of(dag),
+        "Schedule": dag.schedule,
+        "Next run": "" if dag.paused else when(dag.next_run),
+        "Catchup": ("on" if graph.profile.schedule.catchup else "off") if graph.profile.schedule.timetable else "",
+        "File": dag.file,
+        "Owners": ", ".join(dag.owners),
+        "Tags": ", ".join(dag.tags),
+        "Params": ", ".join(f"{name}={schema.get('default', '?')!r}" for name, schema in graph.params.items()),
+    }
+    say(f"{dag_id}: {dag.description}" if dag.description else dag_id, "bold")
+    say("".join(f"{name:<9} {value}\n" for name, value in facts.items() if value))
+    listing = table("Task", "Operator", "After", "Notes")
+    for node in graph.nodes:
+        notes = [
+            node.width and "mapped",
+            node.rule != "all_success" and node.rule,
+            node.retry.retries and f"retries {node.retry.retries}",
+            node.pool and f"pool {node.pool}",
+            node.depends_on_past and "depends_on_past",
+        ]
+        listing.add_row(
+            node.task_id, node.operator, listed(upstream[node.task_id]), ", ".join(map(str, filter(None, notes)))
+        )
+    return console().print(listing)
 
 
 @app.command()
@@ -93,24 +121,41 @@ def pause(dag_id: DagId, stack: Stack = None, home: HomePath = None, as_json: As
 def unpause(
     dag_id: DagId,
     after: Annotated[
-        str | None, typer.Option(metavar="T", help="Go on from the slot after this logical date: Airflow's last run.")
+        str | None, typer.Option(metavar="T", help="Go on after this logical date or run id: Airflow's last run.")
     ] = None,
     skip_missed: Annotated[bool, typer.Option("--skip-missed", help="Run nothing that is due already.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would start.")] = False,
+    dry_run: DryRun = False,
     stack: Stack = None,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Let a DAG run by its schedule and events again."""
-    cursor = common.parse_time(after) if after else None
-    dag = service(stack, home).dags.unpause(dag_id, cursor, skip_missed=skip_missed, dry_run=dry_run)
+    dags = service(stack, home, starts_work=not dry_run).dags
+    cursor = None if after is None else _last_date(dags.graph(dag_id).profile.schedule, after)
+    dag = dags.unpause(dag_id, cursor, skip_missed=skip_missed, dry_run=dry_run)
     if as_json:
         return print_json(dag)
     if dag.due_count:
         effect = f" {counted(dag.due_count, 'run')} due, from the logical date {when(dag.next_logical_date)}."
     else:
-        effect = f" The next run is at {when(dag.next_run)}." if dag.next_run else ""
+        date = f", for the logical date {when(dag.next_logical_date)}" if dag.next_logical_date != dag.next_run else ""
+        effect = f" The next run is at {when(dag.next_run)}{date}." if dag.next_run else ""
     return say(f"{dag_id} {'would be' if dry_run else 'is'} live.{effect}")
+
+
+def _last_date(schedule: Schedule, text: str) -> datetime:
+    """Any guess here would repeat or miss a run, so what can be read in two ways is refused."""
+    from tidewheel.schedule.slots import count_between
+
+    if schedule.timetable is None:
+        raise BadInput("This DAG has no schedule by the clock, so --after has nothing to move.")
+    text = text.removeprefix("scheduled__")
+    first, last = common.parse_time(text), common.parse_end(text)
+    if common.parse_time(text, schedule.timezone) != first:
+        raise BadInput(f"{text} could be in UTC or in {schedule.timezone}. Give the last run's id, or add an offset.")
+    if first != last and count_between(schedule, first, last) > 1:
+        raise BadInput(f"This DAG has several runs on {text}. Give the last run's id, or its date and time.")
+    return last
 
 
 @app.command("list-runs")

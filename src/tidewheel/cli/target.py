@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tidewheel.cli.common import note
 from tidewheel.errors import BadInput, NotFound
 
 if TYPE_CHECKING:
@@ -43,13 +44,36 @@ def reach(stack: str | None, home: Path | None) -> Home | Deployment:
     if path := local_home(home):
         return Home(path)
     raise BadInput(
-        "Say what to act on: --stack NAME for a deployment, or run this where `tidewheel dev` was started (or --home)."
+        "Say what to act on: --stack NAME for a deployment, or run this in a folder where `tidewheel init` or "
+        "`tidewheel dev` has been run (or --home)."
     )
 
 
-def service(stack: str | None, home: Path | None) -> Service:
-    import getpass
-
+def service(stack: str | None, home: Path | None, *, starts_work: bool = False) -> Service:
     from tidewheel.service.core import Service
 
-    return Service(reach(stack, home).ports, getpass.getuser())
+    target = reach(stack, home)
+    if starts_work and not is_running(target):
+        note("`tidewheel dev` is not running, so nothing moves until it is started.")
+    return Service(target.ports, actor())
+
+
+def actor() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # A container's user often has no name.
+        return "unknown"
+
+
+def is_running(target: Home | Deployment) -> bool:
+    from tidewheel.local.home import Home
+
+    if not isinstance(target, Home):
+        return True
+    try:
+        with target.serving():
+            return False
+    except BadInput:
+        return True

@@ -8,10 +8,14 @@ from msgspec import Struct
 
 from tidewheel.engine import backfills, catalog, keys
 from tidewheel.engine.backfills import Backfill, Reprocess
+from tidewheel.engine.ports import Key
 from tidewheel.engine.world import World
 from tidewheel.errors import NotFound
 from tidewheel.model.states import RunState
 from tidewheel.schedule.slots import slots_between
+from tidewheel.service.audit import Audit
+
+_BY_ID = "backfills"
 
 
 class BackfillView(Struct, frozen=True):
@@ -42,6 +46,7 @@ class BackfillStep(Struct, frozen=True):
 class Backfills:
     def __init__(self, world: World, actor: str | None) -> None:
         self._world, self._actor = world, actor
+        self._audit = Audit(world, actor)
 
     def prepare(
         self, dag_id: str, first: datetime, last: datetime, reprocess: Reprocess = "none", max_active_runs: int = 10
@@ -61,7 +66,17 @@ class Backfills:
                 )
 
     def begin(self, backfill: Backfill, conf: dict[str, Any] | None = None) -> BackfillView:
-        return _view(backfills.begin(self._world, backfill, conf or {}, self._actor))
+        self._world.write(Key(_BY_ID, backfill.backfill_id), {}, {"dag": backfill.dag_id})
+        begun = _view(backfills.begin(self._world, backfill, conf or {}, self._actor))
+        self._audit.record("backfill", begun.dag_id, detail=f"{begun.first.isoformat()} to {begun.last.isoformat()}")
+        return begun
+
+    def find(self, backfill_id: str) -> BackfillView:
+        """By its id alone, as Airflow's API names one."""
+        item = self._world.get(Key(_BY_ID, backfill_id))
+        if not item:
+            raise NotFound(f"There is no backfill {backfill_id}.")
+        return self.get(str(item["dag"]), backfill_id)
 
     def get(self, dag_id: str, backfill_id: str) -> BackfillView:
         item = self._world.get(keys.backfill(dag_id, backfill_id))
@@ -78,6 +93,7 @@ class Backfills:
     def cancel(self, dag_id: str, backfill_id: str) -> BackfillView:
         self.get(dag_id, backfill_id)
         backfills.cancel(self._world, dag_id, backfill_id)
+        self._audit.record("cancel_backfill", dag_id, detail=backfill_id)
         return self.get(dag_id, backfill_id)
 
 
