@@ -14,3 +14,12 @@ class SystemClock:
 
     def token(self) -> str:
         return b64encode(os.urandom(6), altchars=b"Zz").decode()
+
+
+class SkippingClock(SystemClock):
+    """Real time, except that the embedded runtime moves it on whenever there is nothing to do but wait."""
+
+    skipped = 0
+
+    def now(self) -> int:
+        return super().now() + self.skipped

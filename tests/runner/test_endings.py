@@ -136,7 +136,7 @@ def test_a_daemon_dies_with_its_job_and_spares_other_jobs(bench):
 
 @pytest.mark.parametrize("victim", [0, 1], ids=["zygote", "loader"])
 def test_a_parent_that_dies_is_replaced(fresh, victim):
-    code = fresh.code("return PARENTS", "PARENTS = os.getppid(), os.getpid()")
+    code = fresh.code("return PARENTS", "PARENTS = [os.getppid(), os.getpid()]")
     with fresh.runner.session() as session:
         pid = json.loads(value(execute(session, code)))[victim]
         os.kill(pid, signal.SIGKILL)

@@ -178,7 +178,7 @@ def test_a_package_of_ours_moves_with_one_that_it_is_tied_to(bench):
 def test_files_read_as_pip_reads_them(tmp_path, encoding, ending):
     text = "leaf==1  # é\n\n# no \\\ntwig>=1,\\\n<2\nbark ; os_name == 'posix'".replace("\n", ending)
     (tmp_path / "r.txt").write_bytes(text.encode(encoding))
-    requirements = Requirements(tmp_path, {})
+    requirements = Requirements(tmp_path)
     requirements.read("r.txt")
     lines = [(line.number, line.text) for line in requirements.lines]
     assert lines == [(1, "leaf==1"), (4, "twig>=1,<2"), (6, "bark ; os_name == 'posix'")]

@@ -41,7 +41,7 @@ def check(path: DagPath, home: HomePath = None, as_json: AsJson = False) -> None
         console().print(listing)
     for label, style, problems in (("warning", "yellow", warnings), ("error", "red", errors)):
         for problem in problems:
-            say(f"{label}: {problem_line(problem, shown_root(path))}", style)
+            say(f"{label}: {problem_line(problem, shown_root(bench))}", style)
     counts = counted(len(graphs), "DAG"), counted(len(errors), "error"), counted(len(warnings), "warning")
     say(f"{', '.join(counts)}.", "bold red" if errors else "bold")
     raise typer.Exit(bool(errors))

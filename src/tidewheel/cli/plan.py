@@ -27,7 +27,7 @@ def plan(
 
     time = parse_time(now) if now else None
     with load(path, home) as bench:
-        profile = choose(bench, path, dag_id).profile
+        profile = choose(bench, dag_id).profile
     time = time or datetime.now(UTC)
     due, slots = due_count(profile.schedule, None, time), list(islice(upcoming(profile.schedule, None, time), count))
     if as_json:

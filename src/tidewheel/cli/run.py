@@ -12,9 +12,8 @@ from tidewheel.cli.loading import ChosenDag, DagPath, choose, load
 from tidewheel.cli.target import HomePath
 
 if TYPE_CHECKING:
-    from tidewheel.local.oneshot import Workbench
+    from tidewheel.local.workbench import Workbench
     from tidewheel.model.views import RunView, TaskView, TriggerRequest
-    from tidewheel.service.core import Service
 
 
 def run(
@@ -33,11 +32,10 @@ def run(
     with load(path, home, skip_waits=skip_waits) as bench:
         from tidewheel.model.jobs import RETURN_VALUE
         from tidewheel.model.views import TriggerRequest
-        from tidewheel.service.core import Service
 
-        request = TriggerRequest(choose(bench, path, dag_id).profile.dag_id, None, logical_date, run_conf)
-        service = Service(bench.ports)
-        view = bench.run(request) if as_json else _run_live(bench, service, request)
+        request = TriggerRequest(choose(bench, dag_id).profile.dag_id, None, logical_date, run_conf)
+        service = bench.service
+        view = bench.run(request) if as_json else _run_live(bench, request)
         tasks = service.runs.tasks(view.dag_id, view.run_id)
         rows = service.runs.xcoms(view.dag_id, view.run_id, key=RETURN_VALUE)
     results = {(row.task_id, row.map_index): row.value for row in rows}
@@ -50,14 +48,15 @@ def run(
     raise typer.Exit(view.state != "success")
 
 
-def _run_live(bench: Workbench, service: Service, request: TriggerRequest) -> RunView:
-    from rich.live import Live
-
+def _run_live(bench: Workbench, request: TriggerRequest) -> RunView:
     from tidewheel.cli.progress import echo, status_line
     from tidewheel.engine.timing import as_date
 
     if not console().is_terminal:
         return bench.run(request, echo)
+    from rich.live import Live
+
+    service = bench.service
     with Live(console=console(), transient=True, auto_refresh=False) as live:
 
         def show(run: RunView) -> None:

@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tidewheel.clock import SystemClock
@@ -23,9 +23,15 @@ def nearest(start: Path) -> Path | None:
     return next((folder / NAME for folder in (start, *start.parents) if (folder / NAME / _STATE).exists()), None)
 
 
-def cache_folder() -> Path:
-    """For what can be made again and is worth sharing between projects, such as installed requirements."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tidewheel"
+def cache_folder() -> Path | None:
+    """For what can be made again and is worth sharing between projects, such as installed requirements.
+
+    None if it cannot be written to, as in a container whose user has no home.
+    """
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tidewheel")
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) and folder.is_dir() else None
 
 
 class Home:

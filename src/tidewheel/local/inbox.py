@@ -6,8 +6,8 @@ from pathlib import Path
 from tidewheel.engine.core import Engine
 from tidewheel.engine.ports import Key
 from tidewheel.engine.timing import SECOND
-from tidewheel.local.source import walk
 from tidewheel.model.events import Event
+from tidewheel.runner.walking import walk
 
 _PARTITION = "inbox"
 _STILL_FOR = SECOND

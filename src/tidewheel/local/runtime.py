@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
-from tidewheel.clock import SystemClock
+from tidewheel.clock import SkippingClock
 from tidewheel.engine import messages
 from tidewheel.engine.core import Engine
 from tidewheel.engine.messages import Alert, Wake
@@ -21,15 +21,6 @@ from tidewheel.model.jobs import Runner, Source
 logger = logging.getLogger(__name__)
 _POLL = 50
 """How often to look for messages that other processes sent."""
-
-
-class SkippingClock(SystemClock):
-    """Real time, except that the runtime moves it on whenever there is nothing to do but wait."""
-
-    skipped = 0
-
-    def now(self) -> int:
-        return super().now() + self.skipped
 
 
 class Runtime:

@@ -1,34 +1,12 @@
 """A directory as the DAG folder."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from tidewheel import limits
-
-_NOT_CODE = {"__pycache__", "node_modules", "cdk.out"}
-
-
-def walk(root: Path, leave_out: Collection[Path] = ()) -> Iterator[tuple[str, os.stat_result]]:
-    """Every regular file, by its relative path, but for those in hidden folders and virtual environments."""
-    seen = {os.path.realpath(path) for path in (root, *leave_out)}
-    for folder, subfolders, files in os.walk(root, followlinks=True):
-        wanted = []
-        for name in sorted(subfolders):
-            path = os.path.realpath(os.path.join(folder, name))
-            is_venv = os.path.exists(os.path.join(path, "pyvenv.cfg"))
-            loops = (
-                path in seen or os.path.realpath(folder).startswith(path + os.sep) or path == os.path.realpath(folder)
-            )
-            if not (name.startswith(".") or name in _NOT_CODE or is_venv or loops):
-                wanted.append(name)
-        subfolders[:] = wanted
-        for name in files:
-            path = os.path.join(folder, name)
-            with suppress(OSError):  # A dangling link, or a file that has just gone.
-                if os.path.isfile(path):
-                    yield os.path.relpath(path, root), os.stat(path)
+from tidewheel.runner.walking import walk
 
 
 def revision(stat: os.stat_result) -> str:

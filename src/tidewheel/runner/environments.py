@@ -9,7 +9,7 @@ from tidewheel.engine.ports import Blobs
 from tidewheel.errors import NotFound
 from tidewheel.model.graph import ParsedFile, Problem
 from tidewheel.runner import cache, venvs
-from tidewheel.runner.bundles import Unpacked, digest
+from tidewheel.runner.bundles import digest
 from tidewheel.runner.installed import fingerprint, search_path
 
 FILES = ("requirements.txt", "dags/requirements.txt", "requirements/requirements.txt")
@@ -26,15 +26,15 @@ class Environments:
         self._blobs = blobs
         self._shelf = cache.Shelf(path, KEPT)
 
-    def prepare(self, bundle: Unpacked, last_good: str) -> tuple[str, list[ParsedFile]]:
-        """The name of the environment that the bundle should run in, and what there is to say of its requirements."""
-        files = [file for file in FILES if (bundle.root / file).is_file()]
+    def prepare(self, root: Path, last_good: str) -> tuple[str, list[ParsedFile]]:
+        """The name of the environment that the folder should run in, and what there is to say of its requirements."""
+        files = [file for file in FILES if (root / file).is_file()]
         if not files:
             return "", []
         from tidewheel.runner.requirements import Refused
 
         try:
-            resolved = self._resolve(bundle, files)
+            resolved = self._resolve(root, files)
         except Refused as refusal:
             return last_good, [ParsedFile(refusal.problem.file, errors=(refusal.problem,))]
         return resolved.environment, [ParsedFile(files[0], warnings=resolved.warnings)] if resolved.warnings else []
@@ -49,10 +49,10 @@ class Environments:
         host = digest(ascii((sys.executable, search_path())).encode())
         return self._shelf.obtain(f"{environment}-{host[:8]}", unpack)
 
-    def _resolve(self, bundle: Unpacked, files: list[str]) -> _Resolved:
+    def _resolve(self, root: Path, files: list[str]) -> _Resolved:
         from tidewheel.runner.requirements import Requirements
 
-        requirements = Requirements(bundle.root, bundle.manifest())
+        requirements = Requirements(root)
         for file in files:
             requirements.read(file)
         if not any(line.installs for line in requirements.lines):

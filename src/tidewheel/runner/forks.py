@@ -7,17 +7,27 @@ task         a fork of the loader, in its own process group; one per job
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from tidewheel.engine.ports import Blobs
+from tidewheel.model.graph import ParsedFile
 from tidewheel.model.jobs import Code, Parsed, Session, Vault
+from tidewheel.model.traits import Traits
 from tidewheel.runner.bundles import Bundles
 from tidewheel.runner.environments import Environments
 from tidewheel.runner.loaders import Site
 from tidewheel.runner.nursery import Nursery
 from tidewheel.runner.sessions import ForkSession
+
+
+class Inspection(NamedTuple):
+    parsed: Parsed
+    traits: dict[str, tuple[Traits, ...]]
+    """By file; empty unless a review was asked for."""
+    packages: Path | None
+    """Where the folder's requirements are installed, for as long as the runner is open."""
 
 
 class ForkRunner:
@@ -53,13 +63,29 @@ class ForkRunner:
     def parse(self, bundle: str, previous: Code | None) -> Parsed:
         from tidewheel.runner import parsing
 
-        with ExitStack() as stack:
-            unpacked = self._bundles.obtain(bundle)
-            stack.callback(unpacked.hold.release)
-            environment, refused = self._environments.prepare(unpacked, previous.environment if previous else "")
-            code = Code(bundle, environment)
-            site = stack.enter_context(self._site(code, lambda work: work()))
+        with self._prepared(bundle, previous.environment if previous else "") as (code, site, refused):
             return Parsed(code, (*refused, *parsing.parse(site, code, previous, self._blobs, self._vault)))
+
+    def inspect(self, root: Path, file: str | None, *, review: bool = False) -> Inspection:
+        """Load one file of a folder, or all, where they lie. This runner can then execute the code returned."""
+        from tidewheel.runner import parsing
+
+        with self._prepared(self._bundles.mount(root), "") as (code, site, refused):
+            files = [file] if file else parsing.survey(site)
+            results = parsing.load_each(site, files, self._vault, "review" if review else "describe")
+            parsed = Parsed(code, (*refused, *(result.parsed for result in results)))
+            return Inspection(parsed, {result.parsed.file: result.traits for result in results}, site.zygote.packages)
+
+    @contextmanager
+    def _prepared(self, bundle: str, last_good: str) -> Iterator[tuple[Code, Site, list[ParsedFile]]]:
+        unpacked = self._bundles.obtain(bundle)
+        try:
+            environment, refused = self._environments.prepare(unpacked.root, last_good)
+            code = Code(bundle, environment)
+            with self._site(code, lambda work: work()) as site:
+                yield code, site, refused
+        finally:
+            unpacked.hold.release()
 
     @contextmanager
     def _site(self, code: Code, slowly: Callable[[Callable[[], Any]], Any]) -> Iterator[Site]:

@@ -32,7 +32,7 @@ class SlowImport(Interrupted):
 
 
 def load(
-    site: Site, file: str, watch: Watch, stack: ExitStack, *, describe: bool = False, deadline: float = math.inf
+    site: Site, file: str, watch: Watch, stack: ExitStack, *, purpose: wire.Purpose = "run", deadline: float = math.inf
 ) -> tuple[Child, wire.Loaded]:
     """The loader lives until the stack is closed."""
     place = stack.enter_context(site.zygote.place())
@@ -40,7 +40,7 @@ def load(
     stack.callback(child.close)
     allowed = wire.IMPORT_TIMEOUT
     try:
-        watch.start(child, wire.Load(str(site.bundle.root), file, place, site.zygote.environ(), describe), deadline)
+        watch.start(child, wire.Load(site.bundle.folder, file, place, site.zygote.environ(), purpose), deadline)
         began = time.monotonic()
         while not isinstance(message := watch.message(child, min(deadline, began + allowed)), wire.Loaded):
             if isinstance(message, wire.Allow):

@@ -6,11 +6,12 @@ import re
 import sys
 import time
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from tidewheel.engine.ports import Blobs
 from tidewheel.errors import BadInput
 from tidewheel.model.graph import ParsedFile, Problem
 from tidewheel.model.jobs import Code, Vault
+from tidewheel.model.traits import Traits
 from tidewheel.runner import wire
 from tidewheel.runner.installed import fingerprint
 from tidewheel.runner.loaders import Site, SlowImport, load
@@ -30,6 +32,12 @@ _FRAME = re.compile(rb'^  File "(.*)", line (\d+) in ', re.MULTILINE)
 _OUTPUT_KEPT = 64 * limits.KB
 _PER_PROCESS = re.compile(r"_.*|AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|LAMBDA_.*|XRAY_.*|CONTAINER_.*)")
 """Variables that differ between workers of one deployment."""
+
+
+class Result(NamedTuple):
+    parsed: ParsedFile
+    inputs: wire.Inputs | None = None
+    traits: tuple[Traits, ...] = ()
 
 
 class _Entry(msgspec.Struct, frozen=True, array_like=True):
@@ -46,7 +54,7 @@ class _Index(msgspec.Struct, frozen=True):
 def parse(site: Site, code: Code, previous: Code | None, blobs: Blobs, vault: Vault) -> list[ParsedFile]:
     manifest = site.bundle.manifest()
     context = _context(site, code, manifest)
-    files = _survey(site)
+    files = survey(site)
     entries = {}
     if index := _read_index(blobs, code, context) or (previous and _read_index(blobs, previous, context)):
         changes = _Changes(index.manifest, manifest)
@@ -54,20 +62,25 @@ def parse(site: Site, code: Code, previous: Code | None, blobs: Blobs, vault: Va
         entries = {file: entry for file, entry in held.items() if not changes.affect(file, entry.inputs)}
     results = {file: entry.parsed for file, entry in entries.items()}
     stale = [file for file in files if file not in entries]
-    pool = ThreadPoolExecutor(os.cpu_count())
-    try:
-        for file, (parsed, inputs) in zip(stale, pool.map(lambda file: _load(site, file, vault), stale), strict=True):
-            results[file] = parsed
-            if inputs is not None and _lasts(parsed):
-                entries[file] = _Entry(parsed, inputs)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for parsed, inputs, _ in load_each(site, stale, vault, "describe"):
+        results[parsed.file] = parsed
+        if inputs is not None and _lasts(parsed):
+            entries[parsed.file] = _Entry(parsed, inputs)
     if (updated := _Index(context, manifest, entries)) != index or code != previous:
         blobs.put(_index_name(code), zlib.compress(wire.encode(updated), 1))
     return [results[file] for file in files]
 
 
-def _survey(site: Site) -> tuple[str, ...]:
+def load_each(site: Site, files: Sequence[str], vault: Vault, purpose: wire.Purpose) -> list[Result]:
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        return list(pool.map(lambda file: _load(site, file, vault, purpose), files))
+    finally:
+        # An interrupt must not wait for a file that hangs: closing the runner ends it.
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def survey(site: Site) -> tuple[str, ...]:
     """In a child, since the patterns in `.airflowignore` can take any time to match."""
     watch = Watch(Log(lambda _: None), {})
     deadline = time.monotonic() + wire.IMPORT_TIMEOUT * 2
@@ -81,11 +94,11 @@ def _survey(site: Site) -> tuple[str, ...]:
     return message.files
 
 
-def _load(site: Site, file: str, vault: Vault) -> tuple[ParsedFile, wire.Inputs | None]:
+def _load(site: Site, file: str, vault: Vault, purpose: wire.Purpose) -> Result:
     root = site.bundle.root
     if (path := root / file).is_file() and path.stat().st_size > limits.DAG_FILE_BYTES:
         message = f"A DAG file may have at most {limits.DAG_FILE_BYTES:,} bytes. Move its data into a file of its own."
-        return ParsedFile(file, errors=(Problem(file, None, message),)), None
+        return Result(ParsedFile(file, errors=(Problem(file, None, message),)))
     output = bytearray()
 
     def keep_end(data: bytes) -> None:
@@ -95,13 +108,13 @@ def _load(site: Site, file: str, vault: Vault) -> tuple[ParsedFile, wire.Inputs 
     log = Log(keep_end)
     with ExitStack() as stack:
         try:
-            _, loaded = load(site, file, Watch(log, {"vault": vault}), stack, describe=True)
+            _, loaded = load(site, file, Watch(log, {"vault": vault}), stack, purpose=purpose)
         except Interrupted as error:
             log.close()
-            return ParsedFile(file, errors=(_crash(root, file, error, bytes(output)),)), None
+            return Result(ParsedFile(file, errors=(_crash(root, file, error, bytes(output)),)))
     assert loaded.parsed is not None
     errors, warnings = (_masked(problems, log.masker) for problems in (loaded.parsed.errors, loaded.parsed.warnings))
-    return replace(loaded.parsed, errors=errors, warnings=warnings), loaded.inputs
+    return Result(replace(loaded.parsed, errors=errors, warnings=warnings), loaded.inputs, loaded.traits)
 
 
 def _masked(problems: Iterable[Problem], masker: Masker) -> tuple[Problem, ...]:
@@ -165,7 +178,9 @@ def _context(site: Site, code: Code, manifest: Mapping[str, str]) -> str:
     }
     layout = [(site.bundle.root / name).is_dir() for name in ("dags", "config")]
     environ = sorted(item for item in os.environ.items() if not _PER_PROCESS.fullmatch(item[0]))
-    return hashlib.sha256(ascii((_release(), code.environment, site.settings, shared, layout, environ)).encode()).hexdigest()
+    return hashlib.sha256(
+        ascii((_release(), code.environment, site.settings, shared, layout, environ)).encode()
+    ).hexdigest()
 
 
 @cache

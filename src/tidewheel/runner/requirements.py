@@ -1,9 +1,10 @@
 """Reading a folder's requirements files as pip does, less Airflow itself."""
 
 import codecs
+import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from tidewheel.model.graph import Problem
+from tidewheel.runner.bundles import digest
+from tidewheel.runner.walking import walk
 
 REPLACED = (
     "apache-airflow",
@@ -66,7 +69,6 @@ class Line:
 @dataclass
 class Requirements:
     root: Path
-    manifest: Mapping[str, str]
     lines: list[Line] = field(default_factory=list)
     """From every file, with those that one file names in another put in place."""
     trusted_hosts: list[str] = field(default_factory=list)
@@ -95,7 +97,7 @@ class Requirements:
         name, value = match.groups() if (match := _OPTION.fullmatch(text)) else ("", text)
         value = value.strip("\"'") if name else value
         if name in _INCLUDES and not re.match(r"https?://|\$", value):
-            if (found := self._locate(file, value)) is None or found not in self.manifest:
+            if (found := self._locate(file, value)) is None or not (self.root / found).is_file():
                 raise Refused(file, number, f"{value} is not in the DAG folder. Add it, or correct the path.")
             self.read(found, _INCLUDES[name])
         elif name == "--trusted-host":
@@ -116,16 +118,17 @@ class Requirements:
         else:
             guesses = [posixpath.join(posixpath.dirname(file), value), value]
         for guess in map(posixpath.normpath, guesses):
-            if self._under(guess):
+            if guess.split("/")[0] not in ("", "..") and os.path.exists(self.root / self._holder(guess)):
                 return guess
         return None
 
+    def _holder(self, path: str) -> str:
+        return "plugins.zip" if path.split("/")[0] == "plugins" and (self.root / "plugins.zip").is_file() else path
+
     def _under(self, path: str) -> dict[str, str]:
-        if path.split("/")[0] == "plugins" and "plugins.zip" in self.manifest:
-            return {"plugins.zip": self.manifest["plugins.zip"]}
-        return {
-            name: found for name, found in self.manifest.items() if path == "." or f"{name}/".startswith(f"{path}/")
-        }
+        top = self.root / self._holder(path)
+        files = sorted(top / name for name, _ in walk(top)) if top.is_dir() else [top]
+        return {str(file.relative_to(self.root)): digest(file.read_bytes()) for file in files}
 
     def _pin(self, file: str, value: str) -> str:
         if (found := self._locate(file, value)) is None:

@@ -9,19 +9,31 @@ import socket
 import struct
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, Literal, NamedTuple, get_type_hints
 
 import msgspec
 from msgspec import Raw, Struct
 
 from tidewheel.model.graph import ParsedFile
 from tidewheel.model.jobs import Host, Job, Outcome, Vault
+from tidewheel.model.traits import Traits
 
 IMPORT_TIMEOUT = 30.0
 CUT_OFF = 213
 """The exit status of a child that could not report, because user code closed its socket."""
 NUMBER = struct.Struct("!i")
 """A frame's length, a process id or an exit status."""
+Purpose = Literal["run", "describe", "review"]
+"""Why a file is loaded: to run its tasks, for its graphs, or for those and what the migration report needs."""
+
+
+class Folder(Struct, frozen=True):
+    """A bundle on disk."""
+
+    root: str
+    annex: str
+    """For what is made from it, such as an unpacked plugins.zip."""
+    in_place: bool
 
 
 class Place(Struct, frozen=True):
@@ -42,12 +54,12 @@ class Survey(Struct, frozen=True, tag=True):
 
 
 class Load(Struct, frozen=True, tag=True):
-    root: str
+    folder: Folder
     file: str
     place: Place
     environ: dict[str, str | None]
     """How the supervisor's environment has changed since the zygote started."""
-    describe: bool
+    purpose: Purpose
 
 
 class Run(Struct, frozen=True, tag=True):
@@ -57,7 +69,7 @@ class Run(Struct, frozen=True, tag=True):
 
 
 class Warm(Struct, frozen=True, tag=True):
-    root: str
+    folder: Folder
     modules: tuple[str, ...]
 
 
@@ -101,6 +113,7 @@ class Loaded(Struct, frozen=True, tag=True):
     parsed: ParsedFile | None = None
     inputs: Inputs | None = None
     """None if loading depended on something outside the bundle."""
+    traits: tuple[Traits, ...] = ()
 
 
 class Finished(Struct, frozen=True, tag=True):

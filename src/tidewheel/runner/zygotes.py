@@ -85,6 +85,10 @@ class Zygote:
         for record in records.iterdir():
             cache.if_unused(record, _clear)
 
+    @property
+    def packages(self) -> Path | None:
+        return venvs.packages(self._environment.path) if self._environment else None
+
     def fit(self) -> bool:
         """False once this zygote should make way for a new one."""
         with self._lock:
@@ -137,7 +141,9 @@ class Zygote:
             lineage.seen.update(new)
             lineage.wanted += new
             if lineage.warming is None and (held := cache.hold(bundle.hold.path)):
-                lineage.warming = threading.Thread(target=self._keep_warming, args=(lineage, held), daemon=True)
+                lineage.warming = threading.Thread(
+                    target=self._keep_warming, args=(lineage, Unpacked(held, bundle.root)), daemon=True
+                )
                 lineage.warming.start()
 
     def settle(self) -> None:
@@ -166,7 +172,7 @@ class Zygote:
     def _warmest(self, lineage: _Lineage) -> Process:
         return lineage.generations[-1] if lineage.generations else self._root
 
-    def _keep_warming(self, lineage: _Lineage, held: cache.Hold) -> None:
+    def _keep_warming(self, lineage: _Lineage, bundle: Unpacked) -> None:
         try:
             while True:
                 with self._lock:
@@ -174,9 +180,9 @@ class Zygote:
                         lineage.warming = None
                         return
                     modules, lineage.wanted = lineage.wanted, []
-                self._breed(lineage, wire.Warm(str(Unpacked(held).root), tuple(modules)))
+                self._breed(lineage, wire.Warm(bundle.folder, tuple(modules)))
         finally:
-            held.release()
+            bundle.hold.release()
 
     def _breed(self, lineage: _Lineage, order: wire.Warm) -> None:
         child = self._warmest(lineage).fork()

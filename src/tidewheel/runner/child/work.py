@@ -27,7 +27,6 @@ def prepare() -> None:
     """Do once, in the zygote, what every fork needs."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    sys.dont_write_bytecode = False
     hook.install()
     warming.library_folders()
 
@@ -48,8 +47,8 @@ class Work:
             case wire.Survey():
                 report = wire.Surveyed(tuple(folder.dag_files(Path(order.root))))
             case wire.Warm():
-                _adopt_settings(Path(order.root))
-                warming.warm(order.root, order.modules, link)
+                _adopt_settings(order.folder)
+                warming.warm(order.folder.root, order.modules, link)
                 report = wire.Warmed()
             case wire.Load():
                 report = self._load(order, link)
@@ -72,21 +71,29 @@ class Work:
             else:
                 os.environ[name] = value
         os._exit = _exit_showing_where
+        # Lambda turns bytecode off, as its own folder is read-only. Only a user's own folder is left as they ask.
+        sys.dont_write_bytecode &= order.folder.in_place
         runtime.bind(link.port("vault"), link.mask)
-        root = Path(order.root)
-        _activate(root)
+        root = Path(order.folder.root)
+        _activate(order.folder)
         _enter(order.place)
         if (seconds := _import_timeout()) != wire.IMPORT_TIMEOUT:
             link.tell(wire.Allow(seconds))
-        self._baseline = warming.Baseline(order.root)
+        self._baseline = warming.Baseline(order.folder.root)
         here = os.getcwd()
-        recorder = Recorder(order.root, order.place) if order.describe else None
+        recorder = None
+        if order.purpose != "run" and not order.folder.in_place:
+            recorder = Recorder(order.folder.root, order.place)
         self._loaded, self.has_loaded = load_file(root, order.file), True
         inputs = recorder.inputs() if recorder else None
         os._exit = _exit
         parsed = self._loaded.parsed
-        if order.describe:
+        if order.purpose == "describe":
             return wire.Loaded(False, self._baseline.take_imported(), parsed, inputs)
+        if order.purpose == "review":
+            from tidewheel.runner.child.traits import traits_of
+
+            return wire.Loaded(False, self._baseline.take_imported(), parsed, None, traits_of(self._loaded, root))
         forkable = (
             not (parsed.volatile or parsed.errors) and _untouched(order.place, here) and self._baseline.forkable()
         )
@@ -136,17 +143,17 @@ def _import_timeout() -> float:
         return wire.IMPORT_TIMEOUT
 
 
-def _activate(root: Path) -> None:
+def _activate(bundle: wire.Folder) -> None:
     # What this unpacks, such as plugins.zip, is then kept beside the bundle, and evicted with it.
-    tempfile.tempdir = str(root.parent)
-    folder.activate(root)
+    tempfile.tempdir = bundle.annex
+    folder.activate(Path(bundle.root))
     tempfile.tempdir = None
 
 
-def _adopt_settings(root: Path) -> None:
+def _adopt_settings(bundle: wire.Folder) -> None:
     """Take the folder's settings, and leave its modules out of reach."""
     path, environ = list(sys.path), dict(os.environ)
-    _activate(root)
+    _activate(bundle)
     sys.path[:] = path
     os.environ.clear()
     os.environ.update(environ)
