@@ -34,7 +34,7 @@ PROVIDERS: tuple[str, ...] = ()
 PROVIDER_LIBRARIES: tuple[str, ...] = ()
 """What those providers need besides Airflow. These are resolved together with our own libraries."""
 
-_NOT_ON_LAMBDA = frozenset({"rich", "typer", "watchfiles"})
+_NOT_ON_LAMBDA = frozenset({"fast-sugiyama", "markdown-it-py", "pygments", "rich", "typer", "waitress", "watchfiles"})
 _OUR_PARTS_NOT_ON_LAMBDA = frozenset({"cli", "infra", "local", "ui"})
 _CPUS = {"arm64": "aarch64", "x86_64": "x86_64"}
 _GLIBC = "manylinux_2_34"

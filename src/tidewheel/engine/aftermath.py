@@ -70,6 +70,7 @@ def _announce_assets(run: Run, debt: Debt) -> None:
 
 def _report_failure(run: Run, debt: Debt) -> None:
     world = run.world
+    world.write(keys.failure(run.dag_id), {}, {"run": run.run_id, "at": world.now()})
     alerts.send(world, alerts.run_failed(run))
     if most := run.layout.graph.profile.max_consecutive_failures:
         latest = list(islice((each for each in history.runs(world, run.dag_id) if each.state.ended), most))

@@ -22,6 +22,8 @@ class Selection(Struct, frozen=True):
     upstream: bool = False
     downstream: bool = False
     only_failed: bool = False
+    indexes_of: dict[str, tuple[int, ...]] = {}
+    """Stands in for `map_indexes` for these tasks."""
 
 
 def select(run: Run, selection: Selection) -> list[Ref]:
@@ -29,7 +31,9 @@ def select(run: Run, selection: Selection) -> list[Ref]:
     for task_id in selection.task_ids or ():
         if task_id not in layout.index:
             raise NotFound(f"The run {run.run_id} of {run.dag_id} has no task {task_id!r}.")
-    named = {layout.index[task_id] for task_id in layout.index.keys() & set(selection.task_ids or layout.index)}
+    task_ids = layout.index if selection.task_ids is None else selection.task_ids
+    indexes = {layout.index[each]: selection.indexes_of.get(each, selection.map_indexes) for each in task_ids}
+    named = set(indexes)
     nodes = set(named)
     if selection.upstream:
         nodes |= _closure(named, lambda n: layout.nodes[n].upstream)
@@ -37,8 +41,8 @@ def select(run: Run, selection: Selection) -> list[Ref]:
         nodes |= _closure(named, lambda n: layout.downstream[n])
 
     def chosen(ref: Ref, record: Record) -> bool:
-        by_index = ref[0] in named or any(layout.in_step(ref[0], n) for n in named)
-        if selection.map_indexes is not None and by_index and ref[1] not in selection.map_indexes:
+        bounds = [indexes[ref[0]]] if ref[0] in named else [indexes[n] for n in named if layout.in_step(ref[0], n)]
+        if bounds and not any(bound is None or ref[1] in bound for bound in bounds):
             return False
         return record.state in FAILURES or not selection.only_failed
 
@@ -71,7 +75,7 @@ def clear(
         if wanted is None or not (refs or wanted != run.head):
             return
         cleared.extend((run.layout.nodes[node].task_id, index) for node, index in refs)
-        if selection.map_indexes is None and not selection.only_failed:
+        if selection.map_indexes is None and not (selection.only_failed or selection.indexes_of):
             # Indexes that a narrower expansion hid would come back, with their old results, in a wider one.
             nodes = {node for node, _ in refs}
             refs = [ref for ref in run.plan.records if ref[0] in nodes]

@@ -44,6 +44,11 @@ def dated(dag_id: str, date: datetime, run_id: str | None = None) -> Key:
     return Key(f"history/{dag_id}", stamp if run_id is None else f"{stamp}/{run_id}")
 
 
+def failure(dag_id: str) -> Key:
+    """Names the DAG's latest run to fail. All lie together, so that one query finds what is broken."""
+    return Key("failures", dag_id)
+
+
 def attempts(dag_id: str, run_id: str) -> str:
     return f"attempt/{dag_id}/{run_id}"
 

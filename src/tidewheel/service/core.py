@@ -4,8 +4,9 @@ from datetime import datetime
 
 from tidewheel.engine import keys
 from tidewheel.engine.ports import Ports
-from tidewheel.engine.timing import as_date
+from tidewheel.engine.timing import MINUTE, as_date
 from tidewheel.engine.world import World, number
+from tidewheel.service.activity import Activity
 from tidewheel.service.audit import Audit
 from tidewheel.service.backfills import Backfills
 from tidewheel.service.code import Code
@@ -25,8 +26,13 @@ class Service:
         self.tasks = Tasks(self.world)
         self.code = Code(self.world)
         self.audit = Audit(self.world, actor)
+        self.activity = Activity(self.world)
         self.backfills = Backfills(self.world, actor)
         self.pools = Pools(self.world)
+
+    def is_silent(self, tick: datetime | None) -> bool:
+        """Whether a scheduler that last ticked then has missed more than a late tick explains."""
+        return tick is None or tick < as_date(self.world.now() - 3 * MINUTE)
 
     def last_tick(self) -> datetime | None:
         item = self.world.get(keys.HEARTBEAT)

@@ -1,9 +1,11 @@
 """Listing, pausing and unpausing DAGs."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from tidewheel.engine import catalog, dags, keys
 from tidewheel.engine.catalog import Entry
+from tidewheel.engine.layout import Layout
 from tidewheel.engine.ports import Item
 from tidewheel.engine.timing import as_date
 from tidewheel.engine.world import World
@@ -21,15 +23,33 @@ class Dags:
         self._audit = Audit(world, actor)
 
     def all(self, *, retired: bool = False) -> list[DagView]:
-        entries = [entry for entry in catalog.live(self._world).entries.values() if retired or not entry.retired]
+        return self.views(self.entries(retired=retired))
+
+    def entries(self, *, retired: bool = False) -> list[Entry]:
+        """What the files say of each DAG, by id. Choosing among these costs no read for each."""
+        entries = catalog.live(self._world).entries
+        return [entries[dag_id] for dag_id in sorted(entries) if retired or not entries[dag_id].retired]
+
+    def paused(self, entries: Sequence[Entry]) -> list[bool]:
+        items = self._world.get_many([keys.dag(entry.profile.dag_id) for entry in entries])
+        return [dags.is_paused(entry, item) for entry, item in zip(entries, items, strict=True)]
+
+    def views(self, entries: Sequence[Entry]) -> list[DagView]:
         items = self._world.get_many([keys.dag(entry.profile.dag_id) for entry in entries])
         return [self._view(entry, item) for entry, item in zip(entries, items, strict=True)]
 
     def get(self, dag_id: str) -> DagView:
-        return self._view(self._entry(dag_id), self._world.get(keys.dag(dag_id)))
+        return self._view(self.entry(dag_id), self._world.get(keys.dag(dag_id)))
 
     def graph(self, dag_id: str) -> Graph:
-        return catalog.layout_of(self._world, dag_id, self._entry(dag_id).version).graph
+        return self.layout(self.entry(dag_id)).graph
+
+    def layout(self, entry: Entry) -> Layout:
+        return catalog.layout_of(self._world, entry.profile.dag_id, entry.version)
+
+    def loaded_at(self) -> datetime:
+        """When the DAG folder was last read."""
+        return as_date(catalog.live(self._world).published_at)
 
     def import_errors(self) -> list[Problem]:
         return list(catalog.live(self._world).errors)
@@ -38,7 +58,7 @@ class Dags:
         return list(catalog.live(self._world).warnings)
 
     def pause(self, dag_id: str) -> DagView:
-        self._entry(dag_id)
+        self.entry(dag_id)
         dags.pause(self._world, dag_id, self._actor)
         self._audit.record("pause", dag_id)
         return self.get(dag_id)
@@ -47,14 +67,14 @@ class Dags:
         self, dag_id: str, after: datetime | None = None, *, skip_missed: bool = False, dry_run: bool = False
     ) -> DagView:
         """Returns the DAG as unpausing found it, so `due_count` says how many runs that starts."""
-        entry, world = self._entry(dag_id), self._world
+        entry, world = self.entry(dag_id), self._world
         view = self._view(entry, dags.resumed(entry, world.get(keys.dag(dag_id)), world.now(), after, skip_missed))
         if not dry_run:
             dags.unpause(world, entry, self._actor, after, skip_missed)
             self._audit.record("unpause", dag_id, detail="skipping missed runs" if skip_missed else "")
         return view
 
-    def _entry(self, dag_id: str) -> Entry:
+    def entry(self, dag_id: str) -> Entry:
         return catalog.live(self._world).entry(dag_id)
 
     def _view(self, entry: Entry, item: Item) -> DagView:
@@ -77,6 +97,7 @@ class Dags:
             next_run=slot.run_after if slot else None,
             next_logical_date=slot.logical_date if slot else None,
             due_count=due_count(schedule, last, as_date(now)) if slot and slot.run_after <= as_date(now) else 0,
+            next_interval=(slot.interval_start, slot.interval_end) if slot else None,
             max_active_runs=profile.max_active_runs,
             paused_by=str(item["paused_by"]) if paused and "paused_by" in item else None,
         )

@@ -1,7 +1,8 @@
 """Starting runs, reading them, and changing their course."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -17,6 +18,7 @@ from tidewheel.errors import BadInput, NotFound
 from tidewheel.model.states import RunState, TaskState
 from tidewheel.model.views import RunView, TaskView, TriggerRequest, XComRow
 from tidewheel.service.audit import Audit
+from tidewheel.service.tasks import Tasks
 from tidewheel.service.views import LogPiece
 
 MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
@@ -48,26 +50,48 @@ class Runs:
         found = history.runs(self._world, dag_id, earliest, latest, page=min(limit, 200) if state is None else 100)
         return [run.view() for run in islice((run for run in found if state in (None, run.state)), limit)]
 
+    def walk(
+        self,
+        dag_id: str,
+        earliest: datetime | None = None,
+        latest: datetime | None = None,
+        *,
+        newest_first: bool = True,
+        page: int = 25,
+    ) -> Iterator[Run]:
+        """By logical date, read as they are asked for."""
+        return history.runs(self._world, dag_id, earliest, latest, newest_first=newest_first, page=page)
+
+    def recent(self, dag_ids: Sequence[str], count: int) -> list[list[RunView]]:
+        """The latest runs of each DAG, the newest first."""
+
+        def latest(dag_id: str) -> list[RunView]:
+            return [run.view() for run in islice(self.walk(dag_id, page=count), count)]
+
+        with ThreadPoolExecutor(8) as pool:
+            return list(pool.map(latest, dag_ids))
+
+    def load(self, dag_id: str, run_id: str) -> Run:
+        """The run as it stands now, for a reader that asks several things of it."""
+        return Run.load(self._world, dag_id, run_id)
+
     def get(self, dag_id: str, run_id: str) -> RunView:
-        return self._load(dag_id, run_id).view()
+        return self.load(dag_id, run_id).view()
 
     def conf(self, dag_id: str, run_id: str) -> dict[str, Any]:
-        return self._load(dag_id, run_id).conf
+        return self.load(dag_id, run_id).conf
 
     def is_over(self, dag_id: str, run_id: str) -> bool:
         """Whether the run has ended and its callbacks have been called."""
-        run = self._load(dag_id, run_id)
+        run = self.load(dag_id, run_id)
         return run.state.ended and not run.debts()
 
     def tasks(self, dag_id: str, run_id: str, *, details: bool = True) -> list[TaskView]:
         """Upstream first. Without details there are no end times or errors, and it takes one read."""
-        run = self._load(dag_id, run_id)
-        return (
-            history.tasks(run) if details else [history.task_view(run, *pair, None) for pair in history.instances(run)]
-        )
+        return Tasks(self._world).of(self.load(dag_id, run_id), details=details)
 
     def xcoms(self, dag_id: str, run_id: str, task_id: str | None = None, key: str | None = None) -> list[XComRow]:
-        return history.xcoms(self._load(dag_id, run_id), None if task_id is None else [task_id], key)
+        return history.xcoms(self.load(dag_id, run_id), None if task_id is None else [task_id], key)
 
     def log(
         self,
@@ -79,7 +103,7 @@ class Runs:
         after: str = "",
     ) -> Iterator[LogPiece]:
         """The latest try's, unless one is named. Without a task, the log of the DAG's own callbacks."""
-        run = self._load(dag_id, run_id)
+        run = self.load(dag_id, run_id)
         tries = 0
         if task_id is not None:
             refs = controls.select(run, Selection((task_id,)))
@@ -96,12 +120,12 @@ class Runs:
 
     def select(self, dag_id: str, run_id: str, selection: Selection) -> list[TaskView]:
         """What `clear` or `mark` would change."""
-        run = self._load(dag_id, run_id)
+        run = self.load(dag_id, run_id)
         return [history.task_view(run, ref, run.committed(ref), None) for ref in controls.select(run, selection)]
 
     def clear(self, dag_id: str, run_id: str, selection: Selection, *, newest: bool = False) -> list[tuple[str, int]]:
         """The run keeps the code it started with, unless `newest`."""
-        run = self._load(dag_id, run_id)
+        run = self.load(dag_id, run_id)
         version = catalog.live(self._world).entry(dag_id).version if newest else run.head.version
         moved = ", onto the newest code" if version != run.head.version else ""
         cleared = controls.clear(run, selection, lambda run: replace(run.head, version=version))
@@ -112,14 +136,14 @@ class Runs:
     def mark(self, dag_id: str, run_id: str, selection: Selection, state: TaskState) -> list[tuple[str, int]]:
         if state not in MARKS:
             raise BadInput(f"A task can be marked success, failed or skipped, but not {state}. To rerun it, clear it.")
-        marked = controls.mark(self._load(dag_id, run_id), selection, state)
+        marked = controls.mark(self.load(dag_id, run_id), selection, state)
         if marked:
             self._audit.record("mark", dag_id, run_id, f"{_listed(marked)} as {state}")
         return marked
 
     def end(self, dag_id: str, run_id: str, state: RunState = RunState.FAILED) -> RunView:
         """Cancel a run, or mark it and all its tasks successful. Tasks under way are stopped."""
-        run = self._load(dag_id, run_id)
+        run = self.load(dag_id, run_id)
         verb = "cancelled" if state is RunState.FAILED else "marked successful"
         if run.state is not state:
             controls.halt(run, state, f"It was {verb}{f' by {self._actor}' if self._actor else ''}.")
@@ -128,9 +152,6 @@ class Runs:
             else:
                 self._audit.record("mark", dag_id, run_id, f"the run as {state}")
         return run.view()
-
-    def _load(self, dag_id: str, run_id: str) -> Run:
-        return Run.load(self._world, dag_id, run_id)
 
 
 def _listed(instances: list[tuple[str, int]], most: int = 10) -> str:

@@ -2,12 +2,13 @@
 
 import codecs
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from tidewheel.engine import attempts, history, keys
 from tidewheel.engine.attempts import Attempt
+from tidewheel.engine.ports import Key
 from tidewheel.engine.records import Record, Ref
 from tidewheel.engine.run import Run
 from tidewheel.engine.timing import as_date
@@ -15,15 +16,32 @@ from tidewheel.engine.world import World, binary, unpack
 from tidewheel.errors import BadInput, NotFound
 from tidewheel.limits import MB
 from tidewheel.model.states import SUSPENDED, WAITING, TaskState
-from tidewheel.model.views import TaskView
+from tidewheel.model.views import TaskView, XComRow
 from tidewheel.service.views import LogPage, TaskDetail
 
 _ROWS = 64
+_REMEMBERED = 50_000
 
 
 class Tasks:
     def __init__(self, world: World) -> None:
         self._world = world
+        self._seen: dict[tuple[Key, int, Ref, Record], TaskView] = {}
+
+    def of(self, run: Run, task_id: str | None = None, *, details: bool = True) -> list[TaskView]:
+        """Upstream first. Without details there are no end times or errors, and nothing more is read."""
+        records = history.instances(run, None if task_id is None else [task_id])
+        return self._views(run, records) if details else [history.task_view(run, *pair, None) for pair in records]
+
+    def detailed(self, run: Run, tasks: Sequence[TaskView]) -> list[TaskView]:
+        """These instances as the run has them now, with their details."""
+        index = run.layout.index
+        refs = [(index[task.task_id], task.map_index) for task in tasks if task.task_id in index]
+        return self._views(run, [(ref, run.committed(ref)) for ref in refs])
+
+    def xcoms(self, run: Run, task_id: str, map_index: int = -1, key: str | None = None) -> list[XComRow]:
+        locate(run, task_id, map_index)
+        return history.xcoms(run, [task_id], key, [map_index])
 
     def get(self, dag_id: str, run_id: str, task_id: str, map_index: int = -1) -> TaskDetail:
         run = Run.load(self._world, dag_id, run_id)
@@ -102,6 +120,16 @@ class Tasks:
             if page.complete:
                 return
             time.sleep(0 if page.more else 0.5)
+
+    def _views(self, run: Run, records: list[tuple[Ref, Record]]) -> list[TaskView]:
+        """A record vouches for one attempt, which never changes. So watching a run reads each attempt once."""
+        if len(self._seen) > _REMEMBERED:
+            self._seen = {}
+        seen, stamp = self._seen, (run.key, hash((run.head.queued_at, run.head.version, run.epoch)))
+        fresh = [pair for pair in records if (*stamp, *pair) not in seen]
+        for pair, attempt in zip(fresh, attempts.load(run, fresh), strict=True):
+            seen[*stamp, *pair] = history.task_view(run, *pair, attempt)
+        return [seen[*stamp, *pair] for pair in records]
 
     def _open(
         self, dag_id: str, run_id: str, task_id: str | None, map_index: int, try_number: int | None

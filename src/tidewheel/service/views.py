@@ -25,6 +25,7 @@ class DagView(Struct, frozen=True):
     next_run: datetime | None
     """When the next scheduled run is or was due. For a paused DAG: if it were unpaused now."""
     next_logical_date: datetime | None
+    next_interval: tuple[datetime, datetime] | None
     due_count: int
     """How many scheduled runs are due and not yet created."""
     max_active_runs: int

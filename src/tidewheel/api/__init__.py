@@ -1,0 +1,1 @@
+"""Airflow 3's REST API, as a WSGI application over the service."""
