@@ -4,8 +4,9 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 from tidewheel.authoring.arguments import listed
 from tidewheel.authoring.calling import finish
@@ -35,6 +36,12 @@ class BaseNotifier(LoggingMixin):
 
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
+    is_as_written: bool
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        made = super().__new__(cls)
+        made.is_as_written = not current
+        return made
 
     def notify(self, context: Context) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define notify(self, context).")
@@ -46,8 +53,10 @@ class BaseNotifier(LoggingMixin):
         names = ("dag", "task_list", "blocking_task_list", "slas", "blocking_tis")
         context = args[0].copy() if len(args) == 1 else Context(dict(zip(names, args, strict=True)))
         context.update({name: getattr(self, name) for name in self.template_fields})
-        self.render_template_fields(context)
-        self.notify(context)
+        # One notifier may serve many tasks, and rendering replaces its templates.
+        notifier = copy(self)
+        notifier.render_template_fields(context)
+        notifier.notify(context)
 
 
 def pack_exception(error: BaseException) -> bytes:

@@ -187,6 +187,9 @@ KEYS = frozenset({*_recipes(2, True), "dag", "dag_run", "run_id", "task", "task_
 
 
 def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool = False) -> dict[str, str]:
+    if not isinstance(context.get("dag_run"), DagRun):
+        # A unit test that calls `execute({})`.
+        return {}
     ti, task, run = context["ti"], context["task"], context["dag_run"]
     date = macros.FILTERS["ts"](run.view.logical_date)
     values = {

@@ -7,11 +7,12 @@ import inspect
 import os
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta, tzinfo
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from tidewheel.authoring import dates, scope
+from tidewheel.authoring import dates, scope, topology
 from tidewheel.authoring.arguments import NOTSET, UsedIds, identifier, listed, unknown_argument
-from tidewheel.authoring.exceptions import DefinitionError, DuplicateTaskIdFound, TaskNotFound
+from tidewheel.authoring.exceptions import AirflowDagCycleException, DefinitionError, DuplicateTaskIdFound, TaskNotFound
 from tidewheel.authoring.groups import TaskGroup
 from tidewheel.authoring.logs import LoggingMixin
 from tidewheel.authoring.params import ParamsDict
@@ -266,6 +267,31 @@ class DAG(LoggingMixin):
         from tidewheel.authoring.jinja import environment
 
         return environment(self, self.render_template_as_native_obj and not force_sandboxed)
+
+    def topological_sort(self) -> list[BaseOperator]:
+        """Raises if there is a cycle."""
+        try:
+            names = topology.order(
+                {task.task_id: task.upstream_task_ids for task in self.tasks},
+                {task.task_id: task.downstream_task_ids for task in self.tasks},
+            )
+        except topology.Cycle as cycle:
+            shown = cycle.path if len(cycle.path) <= 12 else [*cycle.path[:6], "...", *cycle.path[-5:]]
+            message = f"DAG {self.dag_id!r} has a cycle: {' >> '.join(shown)}. Remove one of these dependencies."
+            raise AirflowDagCycleException(message, cycle.path) from None
+        return [self.task_dict[name] for name in names]
+
+    def check_cycle(self) -> None:
+        self.topological_sort()
+
+    validate = check_cycle
+
+    def test(self, *args: Any, **options: Any) -> Any:
+        """Run once in this process, in virtual time. `tidewheel.testing.once.run_once` has the arguments."""
+        return import_module("tidewheel.testing.once").run_once(self, *args, **options)
+
+    def cli(self) -> None:
+        raise DefinitionError("dag.cli() needs Airflow's command line. Call dag.test(), or use `tidewheel run`.")
 
 
 class SdkDAG(DAG):

@@ -34,6 +34,12 @@ def aware(name: str, value: object, zone: tzinfo | None = None) -> datetime | No
     return value if value.tzinfo else make_aware(value, zone)
 
 
+def utc_instant(name: str, value: datetime | str) -> datetime:
+    moment = aware(name, value)
+    assert moment
+    return plain_utc(moment)
+
+
 def plain_utc(value: datetime) -> datetime:
     """The same instant as the standard library's own class, which is all that msgspec encodes."""
     return datetime.combine(value.date(), value.time().replace(fold=value.fold), value.tzinfo).astimezone(UTC)

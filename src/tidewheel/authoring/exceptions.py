@@ -1,6 +1,8 @@
 """The exceptions that DAG files raise and catch, under Airflow's names."""
 
-from datetime import datetime
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
 
 from tidewheel.model.jobs import Suspension
 
@@ -42,6 +44,26 @@ class Suspend(BaseException):
 
     def __init__(self, suspension: Suspension) -> None:
         self.suspension = suspension
+
+
+class TaskDeferred(BaseException):
+    """Hands the task's wait to a trigger. `method_name` is called with the trigger's event."""
+
+    def __init__(
+        self,
+        *,
+        trigger: Any,
+        method_name: str,
+        kwargs: dict[str, Any] | None = None,
+        timeout: timedelta | float | None = None,
+    ) -> None:
+        self.trigger, self.method_name, self.kwargs, self.timeout = trigger, method_name, kwargs, timeout
+
+
+class TaskDeferralError(AirflowException): ...
+
+
+class TaskDeferralTimeout(AirflowException): ...
 
 
 class AirflowBadRequest(AirflowException): ...
@@ -90,7 +112,10 @@ class DefinitionError(AirflowException, ValueError, TypeError):
 class DuplicateTaskIdFound(DefinitionError): ...
 
 
-class AirflowDagCycleException(DefinitionError): ...
+class AirflowDagCycleException(DefinitionError):
+    def __init__(self, message: str, path: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.path = path
 
 
 class AirflowTimetableInvalid(DefinitionError): ...

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tidewheel import limits
 from tidewheel.authoring.exceptions import AirflowException, DefinitionError
-from tidewheel.authoring.references import Positions, Reference, Result, XComArg, items, results_in
+from tidewheel.authoring.references import Positions, Reference, Result, XComArg, items, references_in, results_in
 from tidewheel.model.graph import Width
 from tidewheel.model.jobs import RETURN_VALUE
 
@@ -25,9 +25,12 @@ class Expansion:
         """The arguments of the running instance."""
         raise NotImplementedError
 
-    def comes_from_task(self, name: str) -> bool:
-        """Whether the argument is a task's result, and so must not be read as a template."""
-        return False
+    def is_verbatim(self, name: str, context: Context) -> bool:
+        """Whether the argument is a task's result that must not be read as a template."""
+        raise NotImplementedError
+
+    def references(self) -> Iterator[Reference]:
+        return references_in(self.value)
 
     def results(self) -> Iterator[Result]:
         return results_in(self.value)
@@ -92,7 +95,7 @@ class Product(Expansion):
             chosen[name] = _resolved(choices[index], context)
         return {name: chosen[name] for name in self.value}
 
-    def comes_from_task(self, name: str) -> bool:
+    def is_verbatim(self, name: str, context: Context) -> bool:
         source = self.value[name]
         return isinstance(source, XComArg) or any(isinstance(item, Reference) for item in source)
 
@@ -115,6 +118,10 @@ class Rows(Expansion):
         if not isinstance(row, Mapping):
             raise AirflowException(f"expand_kwargs() needs a dict for each instance, and got {row!r:.60}.")
         return dict(row)
+
+    def is_verbatim(self, name: str, context: Context) -> bool:
+        # Airflow renders these, and DAGs rely on it.
+        return isinstance(self.value, XComArg) and context["dag_run"].outside.holds_template
 
 
 class GroupArgument(Reference):

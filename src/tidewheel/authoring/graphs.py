@@ -10,8 +10,14 @@ from tidewheel import limits
 from tidewheel.authoring import dates, scheduling, scope, topology
 from tidewheel.authoring.arguments import NOTSET, seconds, whole
 from tidewheel.authoring.assets import Asset, AssetAlias
+from tidewheel.authoring.containers import container_for
 from tidewheel.authoring.dag import DAG
-from tidewheel.authoring.exceptions import AirflowException, DefinitionError, ParamValidationError
+from tidewheel.authoring.exceptions import (
+    AirflowDagCycleException,
+    AirflowException,
+    DefinitionError,
+    ParamValidationError,
+)
 from tidewheel.authoring.operator import BaseOperator
 from tidewheel.authoring.operators.empty import does_nothing
 from tidewheel.authoring.params import ParamsDict
@@ -124,19 +130,12 @@ def _params(params: ParamsDict, unattended: bool) -> dict[str, dict[str, Any]]:
 
 def _nodes(dag: DAG, notes: list[scope.Note]) -> tuple[Node, ...]:
     try:
-        names = topology.order(
-            {task.task_id: task.upstream_task_ids for task in dag.tasks},
-            {task.task_id: task.downstream_task_ids for task in dag.tasks},
-        )
-    except topology.Cycle as cycle:
-        path = cycle.path
-        line = max(dag.edge_lines.get(edge) or 0 for edge in pairwise(path))
-        shown = path if len(path) <= 12 else [*path[:6], "...", *path[-5:]]
-        message = f"DAG {dag.dag_id!r} has a cycle: {' >> '.join(shown)}. Remove one of these dependencies."
-        notes.append(scope.Note(line or dag.line, message))
+        tasks = dag.topological_sort()
+    except AirflowDagCycleException as cycle:
+        line = max(dag.edge_lines.get(edge) or 0 for edge in pairwise(cycle.path))
+        notes.append(scope.Note(line or dag.line, str(cycle)))
         return ()
-    positions = {name: index for index, name in enumerate(names)}
-    tasks = [dag.task_dict[name] for name in names]
+    positions = {task.task_id: index for index, task in enumerate(tasks)}
     up = [tuple(sorted(positions[name] for name in task.upstream_task_ids)) for task in tasks]
     down = [[positions[name] for name in task.downstream_task_ids] for task in tasks]
     teardowns = {index for index, task in enumerate(tasks) if task.is_teardown}
@@ -234,6 +233,7 @@ def _node(
         depends_on_past=bool(task.depends_on_past),
         wait_for_downstream=bool(task.wait_for_downstream),
         queue=None if task.queue == "default" else _text(task.queue),
+        container=container_for(task),
         pool=None if task.pool == "default_pool" else _text(task.pool),
         pool_slots=whole("pool_slots", task.pool_slots, 1),
         priority=whole("priority_weight", task.priority_weight),

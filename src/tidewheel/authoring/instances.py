@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from copy import copy
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
@@ -177,6 +178,8 @@ class RunningInstance(TaskInstance):
 
     def __init__(self, job: Job, run: DagRun, view: TaskView) -> None:
         super().__init__(view, run)
+        # Rendering replaces a task's templates, and under test one process runs it many times.
+        self.task = copy(self.task)
         self.job = job
         self.host = run.host
         self.pushed = dict(job.xcoms)

@@ -11,7 +11,7 @@ import jinja2
 from jinja2.nativetypes import NativeEnvironment, NativeTemplate
 from jinja2.sandbox import SandboxedEnvironment, is_internal_attribute
 
-from tidewheel.authoring import macros
+from tidewheel.authoring import insertions, macros
 from tidewheel.authoring.exceptions import AirflowException
 from tidewheel.authoring.settings import conf
 
@@ -55,18 +55,27 @@ def environment(dag: DAG | None, native: bool) -> jinja2.Environment:
     }
     made = (_Native if native else _Text)(**options | ((dag and dag.jinja_environment_kwargs) or {}))
     made.filters.update(macros.FILTERS)
+    insertions.install(made)
     if dag:
         made.globals.update(dag.user_defined_macros or {})
         made.filters.update(dag.user_defined_filters or {})
     return made
 
 
-def render(env: jinja2.Environment, text: str, is_file: bool, context: Mapping[str, Any], field: str | None) -> Any:
+def render(
+    env: jinja2.Environment,
+    text: str,
+    is_file: bool,
+    context: Mapping[str, Any],
+    field: str | None,
+    watch: insertions.Watch | None,
+) -> Any:
     try:
         template = env.get_template(text) if is_file else env.from_string(text)
         # Template.render would copy the context, and so compute every value in it.
         names: Any = ChainMap(context, template.globals)  # type: ignore[arg-type]
-        result = env.concat(template.root_render_func(template.new_context(names, shared=True)))
+        chunks = template.root_render_func(template.new_context(names, shared=True))
+        result = env.concat(watch.checked(chunks) if watch else chunks)
         if isinstance(result, jinja2.StrictUndefined):
             result._fail_with_undefined_error()
     except jinja2.TemplateError as error:

@@ -98,7 +98,7 @@ class MappedOperator(BaseOperator):
         task.params.declared = self.params.declared | task.params.declared
         ti = context["ti"]
         ti.task = context["task"] = task
-        ti.verbatim = [value for name, value in mapped.items() if self.expansion.comes_from_task(name)]
+        ti.verbatim = [value for name, value in mapped.items() if self.expansion.is_verbatim(name, context)]
         if "params" in mapped and not self._into_op_kwargs:
             context.forget("params")
         return task.prepare(context)

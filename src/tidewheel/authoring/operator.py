@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from tidewheel.authoring import scope
 from tidewheel.authoring.arguments import NOTSET, duration, identifier, listed, unknown_argument, whole
 from tidewheel.authoring.defaults import OperatorMeta, accepted_arguments
 from tidewheel.authoring.edges import Bracketing
-from tidewheel.authoring.exceptions import DefinitionError
+from tidewheel.authoring.exceptions import DefinitionError, TaskDeferred
 from tidewheel.authoring.logs import LoggingMixin
+from tidewheel.authoring.mail import mail_report
 from tidewheel.authoring.params import ParamsDict
 from tidewheel.authoring.references import Result, results_in
 from tidewheel.authoring.settings import conf
@@ -53,6 +54,8 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
     expansion: Expansion | None = None
     feeds_expansion = False
     """Whether another task is mapped over this one's return value."""
+    is_as_written = False
+    """Whether the templates are still those that the DAG file gave, with nothing in them that a run produced."""
     _dag: DAG | None = None
     _defaults: dict[str, Any]
 
@@ -81,7 +84,7 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
         wait_for_downstream: bool = False,
         priority_weight: int = 1,
         weight_rule: Any = NOTSET,
-        queue: str = "default",
+        queue: str = NOTSET,
         pool: str | None = None,
         pool_slots: int = 1,
         max_active_tis_per_dag: int | None = None,
@@ -141,7 +144,8 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
         self.wait_for_downstream = wait_for_downstream
         self.priority_weight = priority_weight
         self.weight_rule = _setting(weight_rule, conf.get, "core", "default_task_weight_rule")
-        self.queue, self.pool, self.pool_slots = queue, pool or "default_pool", pool_slots
+        self.queue = _setting(queue, conf.get, "operators", "default_queue")
+        self.pool, self.pool_slots = pool or "default_pool", pool_slots
         self.max_active_tis_per_dag = max_active_tis_per_dag
         self.max_active_tis_per_dagrun = max_active_tis_per_dagrun
         self.email = email
@@ -211,9 +215,14 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
     def on_kill(self) -> None:
         """Called when the task times out or is stopped, to end whatever it started."""
 
+    def defer(self, *, trigger: Any, method_name: str, kwargs: Any = None, timeout: Any = None) -> NoReturn:
+        """Wait for the trigger, holding no worker, and then call the method with its event."""
+        raise TaskDeferred(trigger=trigger, method_name=method_name, kwargs=kwargs, timeout=timeout)
+
     def callbacks(self, name: str) -> list[Callable[..., Any]]:
         """What to call with the context on `execute`, `success`, `failure`, `retry` or `skipped`."""
-        return [callback for callback in listed(getattr(self, f"on_{name}_callback")) if callback]
+        mails = [mail_report] if self.email and getattr(self, f"email_on_{name}", False) else []
+        return [callback for callback in listed(getattr(self, f"on_{name}_callback")) if callback] + mails
 
     def dag_links(self) -> tuple[Link, ...]:
         """The other DAGs that this task senses or triggers."""
@@ -342,11 +351,16 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
 
     def prepare(self, context: Context) -> BaseOperator:
         """The operator to execute, with its templates rendered."""
+        self.is_as_written = self.expansion is None or not any(self.expansion.references())
         self.render_template_fields(context)
+        self.is_as_written = False
         return self
 
     def render_template_fields(self, context: Context, jinja_env: jinja2.Environment | None = None) -> None:
         Renderer(self, self._dag, context, jinja_env).render_fields(self, self.template_fields)
+
+    def _do_render_template_fields(self, parent: Any, fields: Any, context: Context, env: Any, _: object) -> None:
+        Renderer(self, self._dag, context, env).render_fields(parent, fields)
 
     def render_template(self, content: Any, context: Context, jinja_env: jinja2.Environment | None = None) -> Any:
         return Renderer(self, self._dag, context, jinja_env).render(content)

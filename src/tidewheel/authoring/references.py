@@ -32,7 +32,11 @@ class Reference:
 
 
 def results_in(value: Any) -> Iterator[Result]:
-    """Every result that a template field refers to, however deeply."""
+    return (result for reference in references_in(value) for result in reference.results())
+
+
+def references_in(value: Any) -> Iterator[Reference]:
+    """Every reference in a template field, however deep."""
     pending, seen = [value], set()
     while pending:
         item = pending.pop()
@@ -40,7 +44,7 @@ def results_in(value: Any) -> Iterator[Result]:
             continue
         seen.add(id(item))
         if isinstance(item, Reference):
-            yield from item.results()
+            yield item
         elif isinstance(item, dict):
             pending += item.values()
         elif isinstance(item, list | tuple | set):

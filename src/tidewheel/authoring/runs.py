@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tidewheel.authoring.dates import rich
+from tidewheel.authoring.outside import Outside
 from tidewheel.model.jobs import Host
 from tidewheel.model.states import RunState, RunType
 from tidewheel.model.views import RunView
@@ -23,6 +24,7 @@ class DagRun:
         self.dag = dag
         self.host = host
         self.conf = conf or {}
+        self.outside = Outside(conf)
         self.dag_id, self.run_id, self.run_type, self.state = view.dag_id, view.run_id, view.run_type, view.state
         self.run_after, self.queued_at = view.run_after, view.queued_at
         self.start_date, self.end_date = view.started_at, view.ended_at

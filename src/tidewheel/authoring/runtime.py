@@ -1,7 +1,8 @@
 """What the runner lends to user code: where secrets are kept, and how to hide them in output."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from tidewheel.errors import BadInput
 from tidewheel.model.jobs import SecretKind, Vault
@@ -20,6 +21,22 @@ def bind(vault: Vault, mask: Callable[[str], None]) -> None:
     _vault, _mask = vault, mask
     for value in _masked:
         mask(value)
+
+
+@contextmanager
+def lent(vault: Vault) -> Iterator[None]:
+    """For a test, which leaves neither its vault nor its secrets to the next."""
+    global _vault, _masked
+    before = _vault, _masked
+    _vault, _masked = vault, set(_masked)
+    try:
+        yield
+    finally:
+        _vault, _masked = before
+
+
+def vault() -> Vault | None:
+    return _vault
 
 
 def read(kind: SecretKind, name: str) -> str | None:

@@ -44,13 +44,14 @@ recording: Recording | None = None
 def record(path: str) -> Iterator[Recording]:
     global recording
     outer, recording = recording, Recording(path)
+    # A file may load a DagBag from within a `with DAG` block.
+    blocks = dags[:], groups[:], brackets[:]
+    del dags[:], groups[:], brackets[:]
     try:
         yield recording
     finally:
         recording = outer
-        dags.clear()
-        groups.clear()
-        brackets.clear()
+        dags[:], groups[:], brackets[:] = blocks
 
 
 def current_dag() -> DAG | None:

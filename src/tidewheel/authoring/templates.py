@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tidewheel.authoring.exceptions import AirflowException
+from tidewheel.authoring.outside import Outside
 from tidewheel.authoring.references import Reference, nested_fields
 
 if TYPE_CHECKING:
     import jinja2
 
     from tidewheel.authoring.dag import DAG
+    from tidewheel.authoring.insertions import Watch
 
 
 def holds_template(text: str) -> bool:
@@ -28,6 +30,9 @@ class Renderer:
         self.context = context
         self.field: str | None = None
         """The owner's field that is being rendered."""
+        self._key: object = None
+        """The key, within that field, of the value that is being rendered."""
+        self._outside: Outside = getattr(context.get("dag_run"), "outside", None) or Outside()
         self._environment = environment
         self._dag = dag
         self._native = getattr(owner, "render_template_as_native_obj", None)
@@ -39,7 +44,7 @@ class Renderer:
     def render_fields(self, holder: object, names: Iterable[str]) -> None:
         for name in names:
             if holder is self.owner:
-                self.field = name
+                self.field, self._key = name, None
             if not hasattr(holder, name):
                 raise AirflowException(
                     f"{type(holder).__name__} lists {name!r} in template_fields, but has no such attribute. "
@@ -61,7 +66,7 @@ class Renderer:
         if isinstance(value, Reference):
             return value.resolve(self.context)
         if isinstance(value, dict):
-            return {key: self.render(item) for key, item in value.items()}
+            return {key: self._render_entry(key, item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.render(item) for item in value]
         if isinstance(value, tuple):
@@ -73,6 +78,12 @@ class Renderer:
             self._finished.add(id(value))
             self.render_fields(value, names)
         return value
+
+    def _render_entry(self, key: object, value: Any) -> Any:
+        outer, self._key = self._key, key
+        rendered = self.render(value)
+        self._key = outer
+        return rendered
 
     @property
     def environment(self) -> jinja2.Environment:
@@ -87,14 +98,28 @@ class Renderer:
         if is_file or self._own_syntax or holds_template(text):
             from tidewheel.authoring.jinja import render
 
-            context: Mapping[str, Any] = self.context
-            return render(self.environment, text, is_file, context, self.field)
+            if not getattr(self.owner, "is_as_written", False):
+                self._outside.refuse_tags(text, self.field)
+            return render(self.environment, text, is_file, self.context, self.field, self._watch(text, is_file))
         # What Jinja would do to it.
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         if text.endswith("\n"):
             text = text[:-1]
         return _literal(text) if self._native else text
+
+    def _watch(self, text: str, is_file: bool) -> Watch | None:
+        """Set if the text is a command or a query."""
+        from tidewheel.authoring.insertions import Watch
+        from tidewheel.authoring.languages import language_of
+
+        names = [text.rpartition(".")[2] if is_file else None]
+        if self._key is None:
+            names += [self.field, getattr(self.owner, "template_fields_renderers", {}).get(self.field)]
+        elif self._key in ("sql", "bash_command") and self.field not in ("env", "parameters"):
+            names.append(str(self._key))
+        language = language_of(*names)
+        return language and Watch(language, self._outside, self.field)
 
 
 def _computes_field(value: object) -> bool:

@@ -30,6 +30,12 @@ def dags_folder(root: Path) -> Path:
     return root / "dags" if (root / "dags").is_dir() else root
 
 
+def root_of(path: Path) -> Path:
+    """The project that holds the nearest `dags/`; without one, the path's own folder."""
+    own = path if path.is_dir() else path.parent
+    return next((each.parent for each in (own, *own.parents) if each.name == "dags"), own)
+
+
 def _settings_files(root: Path) -> list[Path]:
     return [root / "config" / "airflow.cfg", root / "airflow.cfg", root / "dags" / "airflow.cfg"]
 

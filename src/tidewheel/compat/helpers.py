@@ -57,3 +57,7 @@ def qualname(thing: Any) -> str:
 
 def to_boolean(astring: str | None) -> bool:
     return astring is not None and astring.strip().lower() in ("t", "true", "y", "yes", "1")
+
+
+def check_cycle(dag: Any) -> None:
+    dag.check_cycle()
