@@ -4,7 +4,7 @@ from collections import Counter
 
 from tests.simulator import oracle
 
-from tidewheel.engine import keys
+from tidewheel.engine import catalog, keys
 from tidewheel.engine.records import members
 from tidewheel.engine.run import Run
 from tidewheel.engine.world import World
@@ -16,6 +16,8 @@ class Auditor:
         self.cluster, self.pools = cluster, pools
         self.runs, self.records = {}, {}
         self.adopted = set()
+        self.most_runs = Counter()
+        """The highest `max_active_runs` that each DAG has had."""
         self.endings = []
         """Each task or run that has ended in a way which calls for a callback, as (run, task, index, name)."""
         cluster.store.observers.append(self.observe)
@@ -24,6 +26,9 @@ class Auditor:
         self.world.blob = cluster.blobs.data.__getitem__
 
     def observe(self, key, before, after):
+        if key == keys.CATALOG:
+            entries = catalog.manifest_in(self.world, after).entries
+            self.most_runs |= {dag_id: entry.profile.max_active_runs for dag_id, entry in entries.items()}
         if keys.kind(key) != "run":
             return
         run = Run(self.world, *keys.run_ids(key), after)
@@ -103,7 +108,7 @@ class Auditor:
         assert len(changed.plan.running) <= graph.max_active_tasks, "too many tasks in one run"
         active = [run for run in self.runs.values() if run.state is RunState.RUNNING]
         siblings = [run for run in active if run.dag_id == changed.dag_id]
-        assert len(siblings) <= graph.profile.max_active_runs, "too many runs"
+        assert len(siblings) <= self.most_runs[changed.dag_id], "too many runs"
         running = Counter(node for run in siblings for node, _ in run.plan.running)
         assert running.total() <= (graph.max_active_tasks_per_dag or 10**9), "too many tasks in one DAG"
         for index, node in enumerate(graph.nodes):

@@ -53,6 +53,7 @@ class Kernel:
         self.calls = 0
         self.crash_at = None
         """Kill whoever reaches this crash point. Call n has the points 2n, before it, and 2n + 1, after it."""
+        self.crashed = False
         self.outage_until = 0
         self._agenda = []
         self._order = itertools.count()
@@ -121,6 +122,6 @@ class Kernel:
     def hazard(self, name, point=-1):
         process = greenlet.getcurrent()
         if getattr(process, "killed", False) or point == self.crash_at or self.chance(self.faults.kill):
-            process.killed = True
+            process.killed = self.crashed = True
             raise Killed
         self.wait(self.rng.randint(1000, 180_000) if self.chance(self.faults.stall) else self.latency(name))

@@ -82,14 +82,14 @@ class Store:
         return list(self._index)
 
     def _charge(self, kind, partition, size):
-        if not self.kernel.in_process:
+        if kind == "read" and not self.kernel.in_process:
             return
         if self._second != self.kernel.now // 1000:
             self._second, self._asked = self.kernel.now // 1000, Counter()
         units, meter = max(-(-size // _UNIT_BYTES[kind]), 1), (kind, partition)
         self._asked[meter] += units
         self.peaks[meter] = max(self.peaks[meter], self._asked[meter])
-        if self._asked[meter] - units >= _UNITS_A_SECOND[kind]:
+        if self._asked[meter] - units >= _UNITS_A_SECOND[kind] and self.kernel.in_process:
             self.units["throttled"] += 1
             raise Unavailable(f"{partition} is hot")
         self.units[kind] += units

@@ -13,7 +13,7 @@ from tests.simulator.kernel import Faults
 from tests.simulator.lambdas import ROOMY, Account
 from tests.simulator.reckoning import reckon, reckon_expiry
 
-from tidewheel.engine import keys, retention
+from tidewheel.engine import catalog, keys, retention
 from tidewheel.engine.controls import Selection
 from tidewheel.engine.timing import MINUTE
 from tidewheel.errors import BadInput, Conflict, NotFound
@@ -25,21 +25,22 @@ from tidewheel.model.views import TriggerRequest
 from tidewheel.schedule.spec import Every, Period, Schedule
 from tidewheel.service.core import Service
 
-STORM = 6 * MINUTE
+_ACCOUNTS = Account(), ROOMY, dataclasses.replace(ROOMY, burst=True)
 _STEP = timedelta(minutes=1)
 _KEEP = timedelta(hours=1)
 
 
 class Scenario:
-    def __init__(self, seed, faults=None):
-        self.cluster = cluster = Cluster(
-            seed, account=(Account(), ROOMY, dataclasses.replace(ROOMY, burst=True))[seed % 3]
-        )
+    def __init__(self, seed, faults=None, storm=6 * MINUTE):
+        self.storm = storm
+        self.cluster = cluster = Cluster(seed, account=_ACCOUNTS[seed % len(_ACCOUNTS)])
         self.rng = rng = cluster.kernel.rng
         self.faults = Faults.drawn(rng) if faults is None else faults
         self.auditor = Auditor(cluster, POOLS)
         cluster.script = Script(seed, self.graph_of)
         self.unanswered = 0
+        self.agenda = []
+        """What is to happen in the next storm, each with its delay."""
         self.triggered, self.events, self.slots = [], [], []
         self.graphs = {}
 
@@ -47,14 +48,16 @@ class Scenario:
         files = bundles.unpack(self.cluster.blobs.data[bundles.blob_name(job.code.bundle)])
         return msgspec.json.decode(files[job.file], type=Graph)
 
-    def play(self):
+    def play(self, features=None):
         cluster, rng = self.cluster, self.rng
-        features = [self.manual, self.scheduled, self.files, self.assets, self.family]
-        for feature in rng.sample(features, rng.choice([1, 1, 2])):
-            feature()
+        known = [Scenario.manual, Scenario.scheduled, Scenario.files, Scenario.assets, Scenario.family]
+        for feature in features or rng.sample(known, rng.choice([1, 1, 2])):
+            feature(self)
         for pool, size in POOLS.items():
             cluster.service.pools.set(pool, size)
         cluster.upload(*self.graphs.values())
+        while not catalog.live(cluster.service.world).entries:
+            cluster.run(60)
         self.weather()
         reckon(self)
         if "manual" in self.graphs and rng.random() < 0.3:
@@ -62,8 +65,10 @@ class Scenario:
 
     def weather(self):
         cluster = self.cluster
+        while self.agenda:
+            cluster.kernel.after(*self.agenda.pop())
         cluster.kernel.faults = self.faults
-        cluster.run(STORM / 1000)
+        cluster.run(self.storm / 1000)
         cluster.kernel.faults = Faults()
         for _ in range(600):
             cluster.run(5 * 60)
@@ -100,7 +105,7 @@ class Scenario:
     def is_quiet(self):
         return not self.unanswered and not self.busy_keys()
 
-    def later(self, request, within=STORM, times=1):
+    def later(self, request, within, times=1):
         """Make a request at some time during the storm, and repeat it until it is answered."""
 
         def answered():
@@ -108,10 +113,10 @@ class Scenario:
 
         for _ in range(times):
             self.unanswered += 1
-            self.cluster.kernel.after(2000 + self.rng.randrange(within), lambda: self.cluster.insist(request, answered))
+            self.agenda.append((self.rng.randrange(within), lambda: self.cluster.insist(request, answered)))
 
-    def as_user(self, action, **when):
-        self.later(lambda engine: action(Service(engine.world.ports)), **when)
+    def as_user(self, action, within=None):
+        self.later(lambda engine: action(Service(engine.world.ports)), within or self.storm)
 
     def add(self, dag_id, *nodes, **fields):
         rng = self.rng
@@ -126,15 +131,16 @@ class Scenario:
                 with suppress(Conflict):
                     service.runs.trigger(TriggerRequest(dag_id, run_id))
 
-            self.as_user(trigger, within=self.rng.choice([5, STORM]))
+            self.as_user(trigger, within=self.rng.choice([5, self.storm]))
 
     def pause_a_while(self, dag_id):
         def pause():
             self.cluster.service.dags.pause(dag_id)
             self.as_user(lambda service: service.dags.unpause(dag_id))
+            self.cluster.kernel.after(*self.agenda.pop())
 
         if self.rng.random() < 0.3:
-            self.cluster.kernel.after(self.rng.randrange(2000, STORM), pause)
+            self.agenda.append((self.rng.randrange(self.storm), pause))
 
     # The features. Each adds DAGs and the things that happen to them.
 
@@ -155,11 +161,9 @@ class Scenario:
             graph = self.graphs["manual"]
             newer = replace(graph, nodes=(*graph.nodes, Node("added", "plain", upstream=(0,))))
             change = {"broken": ["manual.py"]} if rng.random() < 0.3 else {}
-            self.cluster.kernel.after(
-                rng.randrange(2000, STORM), lambda: self.cluster.upload(newer, wait=False, **change)
-            )
+            self.agenda.append((rng.randrange(self.storm), lambda: self.cluster.upload(newer, wait=False, **change)))
         for _ in range(rng.choice([0, 0, 1, 4])):
-            self.as_user(self.random_edit(f"r{rng.randrange(count)}"), within=rng.choice([200, 20_000, STORM]))
+            self.as_user(self.random_edit(f"r{rng.randrange(count)}"), within=rng.choice([200, 20_000, self.storm]))
 
     def random_edit(self, run_id):
         rng = self.rng
@@ -195,34 +199,35 @@ class Scenario:
             self.slots[:0] = [first + n * _STEP for n in range(3)]
             self.as_user(lambda s: s.backfills.begin(s.backfills.prepare("scheduled", first, end, reprocess, 2)))
 
-    def files(self):
+    def files(self, most=15):
         rng = self.rng
         listener = Listener("file", "in/*", window=rng.choice([0, 1, 60]), max_events=rng.choice([None, 4]))
         for dag_id in ("files-a", "files-b")[: rng.randint(1, 2)]:
             self.add(dag_id, Node("load", "plain"), listeners=(listener,))
             self.pause_a_while(dag_id)
-        for number in range(rng.randint(1, 15)):
+        for number in range(rng.randint(1, most)):
             event = Event(f"e{number}", "file", f"in/{number}", {"number": number})
             self.events.append(number)
-            self.later(lambda engine, e=event: engine.accept(e), rng.choice([50, 3000, STORM]), rng.choice([1, 1, 3]))
+            self.later(
+                lambda engine, e=event: engine.accept(e), rng.choice([50, 3000, self.storm]), rng.choice([1, 1, 3])
+            )
 
-    def assets(self):
+    def assets(self, most=4):
         rng = self.rng
         self.add("producer", *(Node(uri, "plain", outlets=(uri,)) for uri in "xy"))
         self.add("consumer", Node("use", "plain"), assets=AssetCondition(rng.choice(["all", "any"]), ("x", "y")))
-        self.start_runs("producer", rng.randint(1, 4))
+        self.start_runs("producer", rng.randint(1, most))
 
-    def family(self):
+    def family(self, most=3):
         self.add(
             "parent", Node("start", "parent", sensor=True, retry=Retry(1, 1)), Node("then", "plain", upstream=(0,))
         )
         self.add("child", *chain(3, operator="plain"))
-        self.start_runs("parent", self.rng.randint(1, 3))
+        self.start_runs("parent", self.rng.randint(1, most))
 
 
-def play(seed, faults=None, prepare=lambda cluster: None):
-    scenario = Scenario(seed, faults)
-    prepare(scenario.cluster)
+def play(seed):
+    scenario = Scenario(seed)
     try:
         scenario.play()
     except Exception as error:

@@ -91,3 +91,10 @@ def paused_by_failures(run: Run, count: int) -> Alert:
         f"max_consecutive_failed_dag_runs asks.\n    {log_command(run, None)}"
     )
     return Alert("paused", f"{run.dag_id} has been paused", text)
+
+
+def dead_letter(letter_id: str, cause: str) -> Alert:
+    text = f"A message has been set aside as a dead letter, and more may follow. {cause}"
+    return Alert(
+        "dead_letter", "A message was set aside", f"{text}\n    {join(['tidewheel', 'dlq', 'show', letter_id])}"
+    )

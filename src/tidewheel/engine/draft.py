@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tidewheel.engine.endings import Ending
 from tidewheel.engine.ports import DUE, Value
-from tidewheel.engine.records import Record, Ref, field_of
+from tidewheel.engine.records import Record, Ref, encode_record, field_of
 from tidewheel.engine.run import DEBT, LANE, Debt, Run
 from tidewheel.engine.timing import GRACE, LEASE
 from tidewheel.engine.world import REVISION, number, pack
@@ -14,7 +14,7 @@ from tidewheel.model.states import SETTLED, SUSPENDED, RunState, TaskState
 _VERDICTS = 32
 _REMOVALS = 48
 """With `_VERDICTS`, keeps a write within `ports.MAX_FIELDS`."""
-_FOLD_AT = 12
+_FOLD_AT = 8
 """Twice this many fields, a head and a few lanes fit in the 1 KB that one write unit buys."""
 _LOOSE_WAITS = 32
 
@@ -45,7 +45,7 @@ class Draft:
             # The field could have come, been folded and gone again. That takes two folds, and the second would
             # overwrite this generation's number.
             self.unchanged(f"g{run.generation % 2}")
-        self.change[name] = pack(record)
+        self.change[name] = encode_record(record)
         self.records[ref] = record
         if before.state is TaskState.RUNNING and record.token != before.token:
             self.change.setdefault(f"{LANE}{before.lane}", None)

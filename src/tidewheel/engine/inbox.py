@@ -1,5 +1,6 @@
 """Stores an event for each DAG that listens, and sees that it reaches exactly one of that DAG's runs."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import msgspec
@@ -10,7 +11,8 @@ from tidewheel.engine import alerts, catalog, dags, keys, mailboxes
 from tidewheel.engine.catalog import Entry, Manifest
 from tidewheel.engine.globs import matcher
 from tidewheel.engine.mailboxes import ASSETS, Letter, Policy
-from tidewheel.engine.ports import DUE, Item, Key
+from tidewheel.engine.messages import Relay
+from tidewheel.engine.ports import DUE, Channel, Item, Key
 from tidewheel.engine.timing import GRACE, span
 from tidewheel.engine.world import World, pack, unpack
 from tidewheel.errors import BadInput
@@ -38,6 +40,17 @@ def accept(world: World, event: Event) -> list[str]:
         fields = {"letter": pack(letter), "run": mailboxes.run_id_of([letter]) if direct else None, DUE: now + GRACE}
         deliver(world, key, world.write(key, {"direct": None}, {**fields, "direct": int(direct)}).item, entry)
     return [entry.profile.dag_id for entry, _ in listening]
+
+
+def relay(world: World, events: Sequence[Event]) -> None:
+    """Leave events to the router, for a sender that must not be kept waiting until they can be accepted."""
+    # Ten of these fit in one call to the queue.
+    stashed = [world.stash(msgspec.json.encode(event), 64 * limits.KB) for event in events]
+    world.send(*(Relay(each).envelope(Channel.CONTROL) for each in stashed))
+
+
+def relayed(world: World, message: Relay) -> Event:
+    return msgspec.json.decode(world.fetch(message.event), type=Event)
 
 
 def deliver(world: World, key: Key, item: Item, entry: Entry | None = None) -> None:

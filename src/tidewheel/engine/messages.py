@@ -61,8 +61,17 @@ class Publish(_Message, frozen=True):
     """When. Of the messages from a burst of uploads, only the last is acted on."""
 
 
+class Relay(_Message, frozen=True):
+    """An event that could not be stored as it arrived. Unlike the other messages, this is the only copy."""
+
+    event: bytes
+    """Stashed JSON."""
+
+
 class Alert(_Message, frozen=True):
-    kind: Literal["run_failed", "sla_miss", "sensor_timeout", "callback_failed", "broken_file", "loop", "paused"]
+    kind: Literal[
+        "run_failed", "sla_miss", "sensor_timeout", "callback_failed", "broken_file", "loop", "paused", "dead_letter"
+    ]
     subject: str
     text: str
 

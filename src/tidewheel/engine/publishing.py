@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from tidewheel import limits
-from tidewheel.engine import alerts, catalog, keys, manifests, scheduler
+from tidewheel.engine import alerts, catalog, gates, keys, manifests, scheduler
 from tidewheel.engine.catalog import Manifest
 from tidewheel.engine.mailboxes import ASSETS
 from tidewheel.engine.messages import Publish
@@ -127,6 +127,11 @@ def _settle(world: World, item: Item) -> Item:
             # The assets that have been updated may be enough for the new condition.
             if manifest.entries[dag_id].profile.assets:
                 world.prompt(keys.mailbox(dag_id, ASSETS))
+        # `max_active_runs` may have been raised.
+        queues = [keys.gate(gates.runs_gate(dag_id)) for dag_id in manifest.unsettled]
+        for key, gate in zip(queues, world.get_many(queues), strict=True):
+            if DUE in gate:
+                world.prompt(key)
         if manifest.unreported:
             alerts.send(world, alerts.broken_files(manifest.unreported))
         item = world.write(keys.CATALOG, {"manifest": ref}, {"settled": ref}).item

@@ -13,8 +13,8 @@ Ref = tuple[int, int]
 """A task instance: its node, and its map index or -1."""
 
 
-class Record(Struct, frozen=True, array_like=True, omit_defaults=True):
-    """Stored by position, without trailing defaults: add new fields at the end."""
+class Record(Struct, frozen=True, array_like=True):
+    """Stored by position: add new fields at the end."""
 
     state: TaskState = TaskState.NONE
     turn: int = 0
@@ -51,7 +51,17 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True):
 
 
 UNTOUCHED = Record()
+_DEFAULTS = msgspec.structs.astuple(UNTOUCHED)
 decode_record = msgspec.msgpack.Decoder(Record).decode
+
+
+def encode_record(record: Record) -> bytes:
+    """Without trailing defaults, which halves a settled record. Every write is billed by the whole item's size."""
+    values = msgspec.structs.astuple(record)
+    length = len(values)
+    while length and values[length - 1] == _DEFAULTS[length - 1]:
+        length -= 1
+    return msgspec.msgpack.encode(values[:length])
 
 
 def field_of(ref: Ref) -> str:

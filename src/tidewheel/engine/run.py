@@ -26,7 +26,7 @@ TASK, LANE, DEBT, WATCH = "t", "L", "O", "W"
 """Prefixes of the fields that come and go. No fixed field starts with one."""
 
 
-class Head(Struct, frozen=True, array_like=True, omit_defaults=True):
+class Head(Struct, frozen=True, array_like=True):
     """What a run is given when it is created. Stored by position: add new fields at the end."""
 
     run_type: RunType
@@ -43,7 +43,7 @@ class Head(Struct, frozen=True, array_like=True, omit_defaults=True):
     backfill: str | None = None
 
 
-class Debt(Struct, frozen=True, array_like=True, omit_defaults=True):
+class Debt(Struct, frozen=True, array_like=True):
     """Something that a commit owes. It is written in that commit and struck off when done."""
 
     kind: Literal["callback", "assets", "run_failed", "sensor_timeout", "sla_miss"]

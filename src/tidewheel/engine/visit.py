@@ -131,8 +131,9 @@ class Visit:
         if restrained and draft.records:
             return None  # Slots are taken only on what has been committed, and after our own are given back.
 
-        lanes = max([self._lane, *(record.lane for record in plan.running.values())]) + 1
-        candidates = [plan.ready.pick(self._lane, lanes, zlib.crc32(self._world.token().encode()))]
+        # Workers that arrive together cannot see each other yet, so a newcomer takes all lower lanes to be busy.
+        lanes = self._busy_lanes() if self._has_worked else range(self._busy_lanes()[-1] + 1)
+        candidates = [plan.ready.pick(lanes.index(self._lane), len(lanes), zlib.crc32(self._world.token().encode()))]
         if restrained:
             admitted = restraints.admitted(run, len(free))
             self._slotted += [ref for ref, took in admitted.items() if took]
@@ -141,6 +142,10 @@ class Visit:
             candidates = [asked]
         ref = min(filter(None, candidates), key=plan.ready.rank, default=None)
         return ref if ref and ref not in draft.records and self._has_time(ref) else None
+
+    def _busy_lanes(self) -> list[int]:
+        """Ours among them."""
+        return sorted({self._lane, *(record.lane for record in self._run.plan.running.values())})
 
     def _free_lanes(self) -> list[int]:
         busy = {record.lane for record in self._run.plan.running.values()}
@@ -184,7 +189,7 @@ class Visit:
         if self._may_spread and run.plan.ready.unrestrained:
             self._may_spread = False
             run.refresh()
-            lanes = sorted({self._lane, *(record.lane for record in run.plan.running.values())})
+            lanes = self._busy_lanes()
             sharers = min(len(lanes), _FIRST_WAVE + 1)
             share = slice(lanes.index(self._lane) % sharers, None, sharers)
             self._send([], run.plan.ready.unrestrained, wave=2, share=share)

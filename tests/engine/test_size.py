@@ -1,0 +1,59 @@
+"""Large runs, and what a task costs in write units."""
+
+import json
+import random
+
+import pytest
+from tests.engine.helpers import SUCCESS, waits
+from tests.simulator.cluster import Cluster
+from tests.simulator.dags import chain, dag, fan
+
+from tidewheel import limits
+from tidewheel.model.graph import Node, Width
+from tidewheel.model.jobs import RETURN_VALUE, Outcome
+
+
+def units_a_task(*nodes, script=None):
+    cluster = Cluster()
+    cluster.upload(dag("d", *nodes))
+    cluster.script, cluster.ticking = script or cluster.script, False
+    cluster.store.units.clear()
+    assert cluster.finish("d", cluster.trigger("d")).state == "success"
+    return cluster.store.units["write"] / len(cluster.jobs)
+
+
+def test_a_chain_of_ten_thousand_costs_no_more_a_task_than_one_of_forty():
+    assert units_a_task(*chain(10_000)) < units_a_task(*chain(40)) < 2.4
+
+
+def test_a_fan_out_wastes_few_writes():
+    assert units_a_task(*fan(100)) < 3
+
+
+def test_ten_thousand_mapped_tasks_cost_as_much_each_as_one_thousand():
+    small, large = (units_a_task(Node("m", width=Width("literal", width))) for width in (1000, 10_000))
+    assert large < 1.1 * small
+
+
+def test_thousands_of_sensors_wait_in_one_run():
+    def script(job, host):
+        return 5, waits(600) if job.memo is None else SUCCESS
+
+    assert units_a_task(Node("s", sensor=True, width=Width("literal", 3000)), script=script) < 8
+
+
+def test_a_list_too_long_to_map_over_fails_the_task_that_returned_it(cluster):
+    cluster.script = lambda job, host: (5, Outcome("success", length=limits.TASKS_PER_EXPANSION + 1))
+    cluster.upload(dag("d", Node("list"), Node("m", upstream=(0,), width=Width("result", 0))))
+    cluster.finish("d", cluster.trigger("d", run_id="r"))
+    first, second = cluster.service.runs.tasks("d", "r")
+    assert "20,001 items" in first.error and second.state == "upstream_failed"
+
+
+@pytest.mark.parametrize("size", [70_000, 500_000, 10_000_000])
+def test_a_large_value_goes_to_a_blob_and_comes_back_whole(cluster, size):
+    value = json.dumps(random.Random(0).randbytes(size // 2).hex())
+    cluster.script = lambda job, host: (5, Outcome("success", xcoms={RETURN_VALUE: value}))
+    cluster.upload(dag("d"))
+    cluster.finish("d", cluster.trigger("d", run_id="r"))
+    assert [row.value for row in cluster.service.runs.xcoms("d", "r")] == [value]
