@@ -29,11 +29,6 @@ from tidewheel.limits import MB
 LIMIT = 250 * MB
 """Lambda's, for a function's unzipped code."""
 
-PROVIDERS: tuple[str, ...] = ()
-"""Pinned Airflow providers to ship. They go in without their dependencies, which would bring Airflow itself."""
-PROVIDER_LIBRARIES: tuple[str, ...] = ()
-"""What those providers need besides Airflow. These are resolved together with our own libraries."""
-
 _NOT_ON_LAMBDA = frozenset({"fast-sugiyama", "markdown-it-py", "pygments", "rich", "typer", "waitress", "watchfiles"})
 _OUR_PARTS_NOT_ON_LAMBDA = frozenset({"cli", "infra", "local", "ui"})
 _CPUS = {"arm64": "aarch64", "x86_64": "x86_64"}
@@ -94,7 +89,7 @@ def _requirements() -> list[str]:
         ours = tomllib.loads((source.parent / "pyproject.toml").read_text())["project"]["dependencies"]
     else:
         ours = [line for line in metadata.requires("tidewheel") or () if "extra ==" not in line]
-    return [line for line in ours if re.split(r"[^\w.-]", line)[0] not in _NOT_ON_LAMBDA] + [*PROVIDER_LIBRARIES]
+    return [line for line in ours if re.split(r"[^\w.-]", line)[0] not in _NOT_ON_LAMBDA]
 
 
 def _install(target: Target, pins: Sequence[str], constraints: Path, root: Path) -> None:
@@ -104,8 +99,6 @@ def _install(target: Target, pins: Sequence[str], constraints: Path, root: Path)
     if target.wheels:
         command += ["--python-platform", target.wheels, "--python-version", target.python]
     tools.uv(*command, "--constraints", constraints, *_requirements())
-    if PROVIDERS:
-        tools.uv(*command, "--no-deps", *PROVIDERS)
     # The worker installs users' requirements with uv. The other scripts name this machine's interpreter.
     for script in (root / "bin").iterdir():
         if script.name != "uv":

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tidewheel.authoring.context import Context, get_current_context
     from tidewheel.authoring.dag import DAG, dag
     from tidewheel.authoring.decorators import setup, task, teardown
+    from tidewheel.authoring.deferral.triggers import BaseTrigger, TriggerEvent
     from tidewheel.authoring.edges import Label, chain, chain_linear, cross_downstream
     from tidewheel.authoring.exceptions import AirflowException, AirflowFailException, AirflowSkipException
     from tidewheel.authoring.groups import TaskGroup, task_group
@@ -24,12 +25,26 @@ if TYPE_CHECKING:
     from tidewheel.authoring.operator import BaseOperator
     from tidewheel.authoring.operators.bash import BashOperator
     from tidewheel.authoring.operators.branch import BaseBranchOperator, LatestOnlyOperator
+    from tidewheel.authoring.operators.email import EmailOperator
     from tidewheel.authoring.operators.empty import EmptyOperator
     from tidewheel.authoring.operators.python import BranchPythonOperator, PythonOperator, ShortCircuitOperator
+    from tidewheel.authoring.operators.trigger_run import TriggerDagRunOperator
+    from tidewheel.authoring.operators.virtualenv import ExternalPythonOperator, PythonVirtualenvOperator
     from tidewheel.authoring.params import Param
     from tidewheel.authoring.references import XComArg
     from tidewheel.authoring.sensors.base import BaseSensorOperator, PokeReturnValue
+    from tidewheel.authoring.sensors.bash import BashSensor
+    from tidewheel.authoring.sensors.external import ExternalTaskSensor
+    from tidewheel.authoring.sensors.files import FileSensor
+    from tidewheel.authoring.sensors.hdfs import HdfsSensor, WebHdfsSensor
     from tidewheel.authoring.sensors.python import PythonSensor
+    from tidewheel.authoring.sensors.times import (
+        DateTimeSensor,
+        DayOfWeekSensor,
+        TimeDeltaSensor,
+        TimeSensor,
+        WaitSensor,
+    )
     from tidewheel.authoring.settings import conf
     from tidewheel.authoring.timetables import (
         AssetOrTimeSchedule,
@@ -64,6 +79,15 @@ _MODULES = {
     "references": "XComArg",
     "sensors.base": "BaseSensorOperator PokeReturnValue",
     "sensors.python": "PythonSensor",
+    "operators.email": "EmailOperator",
+    "operators.trigger_run": "TriggerDagRunOperator",
+    "operators.virtualenv": "ExternalPythonOperator PythonVirtualenvOperator",
+    "sensors.bash": "BashSensor",
+    "sensors.external": "ExternalTaskSensor",
+    "sensors.files": "FileSensor",
+    "sensors.hdfs": "HdfsSensor WebHdfsSensor",
+    "sensors.times": "DateTimeSensor DayOfWeekSensor TimeDeltaSensor TimeSensor WaitSensor",
+    "deferral.triggers": "BaseTrigger TriggerEvent",
     "settings": "conf",
     "timetables": (
         "AssetOrTimeSchedule CronDataIntervalTimetable CronTriggerTimetable DeltaDataIntervalTimetable "

@@ -105,6 +105,11 @@ class Connection:
                 extra[key] = json.loads(value)
         return extra
 
+    def get_hook(self, *, hook_params: dict[str, Any] | None = None) -> Any:
+        from tidewheel.authoring.providers.registry import hook_for
+
+        return hook_for(self.conn_id, self.conn_type, hook_params)
+
     def get_password(self) -> str | None:
         return self.password
 
@@ -170,6 +175,10 @@ class BaseHook(LoggingMixin):
     @classmethod
     async def aget_connection(cls, conn_id: str) -> Connection:
         return cls.get_connection(conn_id)
+
+    @classmethod
+    def get_hook(cls, conn_id: str, hook_params: dict[str, Any] | None = None) -> Any:
+        return cls.get_connection(conn_id).get_hook(hook_params=hook_params)
 
     def get_conn(self) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define get_conn.")

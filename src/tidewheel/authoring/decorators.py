@@ -180,6 +180,10 @@ KINDS = {
     "branch_python": f"{__name__}:_BranchPythonDecoratedOperator",
     "sensor": f"{__name__}:DecoratedSensorOperator",
     "short_circuit": f"{__name__}:_ShortCircuitDecoratedOperator",
+    "virtualenv": "tidewheel.authoring.operators.virtualenv:_VirtualenvDecorated",
+    "external_python": "tidewheel.authoring.operators.virtualenv:_ExternalDecorated",
+    "branch_virtualenv": "tidewheel.authoring.operators.virtualenv:_BranchVirtualenvDecorated",
+    "branch_external_python": "tidewheel.authoring.operators.virtualenv:_BranchExternalDecorated",
 }
 """The operator behind each `@task.<kind>`, imported on first use."""
 
@@ -192,6 +196,10 @@ class _Task:
 
     def __getattr__(self, kind: str) -> Callable[..., Any]:
         if kind not in KINDS:
+            from tidewheel.authoring.providers.registry import task_decorator
+
+            if not kind.startswith("_") and (theirs := task_decorator(kind)):
+                return theirs
             remedy = scope.suggestion(kind, KINDS, f"Use one of {', '.join(KINDS)}.")
             raise AttributeError(f"@task.{kind} is not supported. {remedy}")
         module, _, name = KINDS[kind].partition(":")

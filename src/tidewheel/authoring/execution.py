@@ -1,8 +1,10 @@
 """Executing one job: a try of a task, a poke of a sensor, or a callback."""
 
 import os
+import re
 import signal
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -14,6 +16,7 @@ from tidewheel.authoring.callbacks import call_each, pack_exception, run_callbac
 from tidewheel.authoring.calling import finish
 from tidewheel.authoring.context import build_context, context_to_airflow_vars, current
 from tidewheel.authoring.dag import DAG
+from tidewheel.authoring.deferral.waiting import Deferral
 from tidewheel.authoring.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -29,11 +32,14 @@ from tidewheel.authoring.logs import log, log_to_stdout, print_error, summary
 from tidewheel.authoring.masking import display, redact
 from tidewheel.authoring.operator import BaseOperator
 from tidewheel.authoring.runs import DagRun
+from tidewheel.model import lineage
 from tidewheel.model.jobs import RETURN_VALUE, AssetUpdate, Host, Job, Outcome, Suspension
 from tidewheel.model.states import TaskState
 from tidewheel.model.views import TaskView
 
 _MAPPABLE = (list, tuple, set, frozenset, Mapping)
+_DENIED = re.compile(r"An error occurred \((AccessDenied\w*|AuthorizationError|UnauthorizedOperation|403)\)")
+_RIGHTS = "Tasks get AWS rights from the stack's task_statements and task_policy_arns options."
 
 
 def execute(dag: DAG, job: Job, host: Host) -> Outcome:
@@ -46,6 +52,7 @@ def execute(dag: DAG, job: Job, host: Host) -> Outcome:
         )
         log.error(error)
         return Outcome("failed", error)
+    lineage.pass_on(job.depth + 1, time.time())
     run = DagRun(job.run, dag, host, job.conf)
     if job.callback is None:
         return _Try(job, run).outcome()
@@ -90,6 +97,7 @@ class _Try:
         self.context = self.ti.context = build_context(run, self.ti)
         self.rendered: dict[str, Any] = {}
         self.length: int | None = None
+        self.deferral: Deferral | None = None
 
     def outcome(self) -> Outcome:
         current.append(self.context)
@@ -102,7 +110,8 @@ class _Try:
         finally:
             current.pop()
         # Masked last, since the task may name a secret only after it was rendered.
-        shown = {name: display(value) for name, value in self.rendered.items() if value is not None}
+        show = (lambda value: str(redact(value))) if self.job.render_only else display
+        shown = {name: show(value) for name, value in self.rendered.items() if value is not None}
         return msgspec.structs.replace(ending, xcoms=self.ti.pushed, rendered=shown)
 
     def _run(self) -> None:
@@ -112,13 +121,17 @@ class _Try:
             context["params"]
         task: BaseOperator = self.ti.task.prepare(context)
         self.rendered = {name: getattr(task, name, None) for name in task.template_fields}
+        if self.job.render_only:
+            return
         os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
         if self.job.memo is None:
             call_each(task.callbacks("execute"), context)
+        self.deferral = Deferral(task, context)
+        step = self.deferral.next_step()
         for hook in (*task.pre_execute_hooks, task.pre_execute):
             finish(hook(context), context)
         try:
-            result = finish(task.execute(context), context)
+            result = self.deferral.carry_out(step)
         except SystemExit as request:
             if request.code or task.dag.airflow_version == 3:
                 raise AirflowException(f"The task called sys.exit({request.code!r}).") from request
@@ -162,11 +175,15 @@ class _Try:
                 log.info("Skipped: %s", error)
                 return Outcome("skipped", skips=tuple(sorted(self.ti.skips)))
         print_error(error)
+        said = redact(summary(error))
+        if "AWS_LAMBDA_FUNCTION_NAME" in os.environ and _DENIED.search(said):
+            log.error(_RIGHTS)
+            said = f"{said} {_RIGHTS}"
         if isinstance(error, AirflowTaskTimeout | AirflowTaskTerminated):
-            call_each([lambda _: self.ti.task.on_kill()], self.context)
+            call_each([lambda _: (self.deferral or self.ti.task).on_kill()], self.context)
         return Outcome(
             "failed",
-            redact(summary(error)),
+            said,
             pack_exception(error),
             final=isinstance(error, AirflowFailException | AirflowSensorTimeout),
             timed_out_waiting=isinstance(error, AirflowSensorTimeout),

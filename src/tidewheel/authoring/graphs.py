@@ -21,6 +21,7 @@ from tidewheel.authoring.exceptions import (
 from tidewheel.authoring.operator import BaseOperator
 from tidewheel.authoring.operators.empty import does_nothing
 from tidewheel.authoring.params import ParamsDict
+from tidewheel.authoring.sensors.pools import POKES_AT_ONCE, poke_pool
 from tidewheel.authoring.settings import conf
 from tidewheel.errors import TidewheelError
 from tidewheel.model.graph import CallbackName, Graph, Group, Node, Profile, Retry, TriggerRule
@@ -211,6 +212,7 @@ def _node(
     group = task.mapped_group
     expansion = group.expansion if group else task.expansion
     start, end = _bounds(task)
+    pokes = poke_pool(task)
     return Node(
         task_id=task.task_id,
         operator=task.operator_name,
@@ -234,7 +236,8 @@ def _node(
         wait_for_downstream=bool(task.wait_for_downstream),
         queue=None if task.queue == "default" else _text(task.queue),
         container=container_for(task),
-        pool=None if task.pool == "default_pool" else _text(task.pool),
+        pool=pokes or (None if task.pool == "default_pool" else _text(task.pool)),
+        pool_size=POKES_AT_ONCE if pokes else 1,
         pool_slots=whole("pool_slots", task.pool_slots, 1),
         priority=whole("priority_weight", task.priority_weight),
         max_active_per_dag=_optional("max_active_tis_per_dag", task.max_active_tis_per_dag),

@@ -63,4 +63,5 @@ def print_error(error: BaseException) -> None:
 
 
 def _is_plumbing(filename: str) -> bool:
-    return filename.startswith(PACKAGE) or filename.endswith(os.sep + "contextlib.py")
+    ours = filename.startswith(PACKAGE) and "/airflow/providers/" not in filename
+    return ours or filename.endswith(os.sep + "contextlib.py")

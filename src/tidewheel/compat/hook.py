@@ -6,10 +6,12 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib import import_module
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from tidewheel.compat import DEFAULT_PROVIDERS, successors
 
 _PROVIDERS = "airflow.providers"
 Source = tuple[str, str]
@@ -72,13 +74,36 @@ class _ProviderFolders(Sequence[str]):
         return sum(1 for _ in self)
 
 
+class _ProviderLoader(SourceFileLoader):
+    """Gives a provider's real module the names and arguments that it used to have."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        successors.accept_old_arguments(module)
+        names, own = table().get(module.__name__, {}), vars(module).get("__getattr__")
+
+        def former(name: str) -> Any:
+            if name in names and names[name] != (module.__name__, name):
+                return getattr(import_module(names[name][0]), names[name][1])
+            if own:
+                return own(name)
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}", name=name, obj=module)
+
+        vars(module)["__getattr__"] = former
+
+
 class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        if not name.startswith("airflow") or name not in table():
+        renames = name.removeprefix(_PROVIDERS + ".") in successors.RENAMED_ARGUMENTS
+        if not name.startswith("airflow") or not (renames or name in table()):
             return None
         is_provider = name.startswith(_PROVIDERS + ".") and name.split(".")[2] != "standard"
         if is_provider and (real := PathFinder.find_spec(name, path)):
+            if type(real.loader) is SourceFileLoader:
+                real.loader = _ProviderLoader(name, real.loader.path)
             return real
+        if name not in table():
+            return None
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
@@ -96,3 +121,5 @@ def install() -> None:
     if _finder not in sys.meta_path:
         table()
         sys.meta_path.insert(0, _finder)
+        if DEFAULT_PROVIDERS not in sys.path:
+            sys.path.append(DEFAULT_PROVIDERS)

@@ -56,4 +56,7 @@ def _awaited(layout_of: Callable[[str], Layout | None], step: _Step) -> Iterator
         other = layout_of(link.dag_id)
         if other and link.kind != "triggers" and link.delta is not None:
             named = [other.index[task_id] for task_id in link.task_ids if task_id in other.index]
-            yield from ((link.dag_id, each, offset + link.delta) for each in (named if link.task_ids else other.leaves))
+            if link.group:
+                named = [n for n, each in enumerate(other.nodes) if f"{each.group}.".startswith(f"{link.group}.")]
+            awaited = named if link.task_ids or link.group else other.leaves
+            yield from ((link.dag_id, each, offset + link.delta) for each in awaited)

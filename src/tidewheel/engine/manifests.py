@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from tidewheel.engine import waits
 from tidewheel.engine.catalog import Entry, Manifest, Version
 from tidewheel.engine.world import World, pack
 from tidewheel.limits import KB
@@ -50,7 +51,7 @@ def merged(world: World, current: Manifest, parsed: Parsed, revisions: dict[str,
         revisions=revisions,
         entries=dict(sorted(entries.items())),
         errors=errors,
-        warnings=tuple(warning for file in parsed.files for warning in file.warnings),
+        warnings=(*(warning for file in parsed.files for warning in file.warnings), *waits.warnings(graphs)),
         volatile=any(file.volatile for file in parsed.files),
         unsettled=tuple(dict.fromkeys([*current.unsettled, *changed])),
         unreported=_unreported(current, errors),

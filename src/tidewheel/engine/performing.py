@@ -16,11 +16,12 @@ from tidewheel.engine.supervision import DebtLease, Supervision, TaskLease
 from tidewheel.engine.timing import LEASE, SECOND, as_date
 from tidewheel.errors import TidewheelError, Unavailable
 from tidewheel.model.jobs import Callback, Job, Outcome, Session
-from tidewheel.model.states import SUSPENDED
+from tidewheel.model.states import SUSPENDED, TaskState
 
 WRAP_UP = 8 * SECOND
 """Kept back from an invocation's time, to stop a task and store its outcome."""
 _CALLBACK_ATTEMPTS = 3
+_SECONDS_TO_STOP = 60
 
 
 class Performer:
@@ -49,6 +50,8 @@ class Performer:
             else:
                 job, started = world.retry(lambda: self._job_for_turn(ref, before, claim), self.patience())
                 outcome = self._execute(job, JobHost(run, ref, claim), watcher)
+                if job.overdue and outcome.status != "failed":
+                    outcome = Outcome("failed", "The task was still waiting when its execution_timeout ran out.")
         except Unavailable:
             raise
         except TidewheelError as error:
@@ -71,9 +74,13 @@ class Performer:
         run, node = self._run, self._run.layout.nodes[ref[0]]
         [earlier] = attempts.load(run, [(ref, before)]) if before.state in SUSPENDED else [None]
         started, timeout = earlier.started if earlier else claim.at, node.timeout
+        overdue = False
         if timeout is not None and not node.timeout_per_poke:
             timeout -= (claim.at - started) / SECOND
-            if timeout <= 0:
+            overdue = timeout <= 0
+            if overdue and before.state is TaskState.DEFERRED:
+                timeout = _SECONDS_TO_STOP
+            elif overdue:
                 raise TidewheelError(
                     f"The task was still waiting when its execution_timeout of {node.timeout:g} s ran out."
                 )
@@ -82,6 +89,7 @@ class Performer:
             since=as_date(attempts.first_start(run, ref, claim)) if node.sensor else None,
             memo=(run.world.fetch(earlier.memo) if earlier.memo else b"") if earlier else None,
             timeout=timeout,
+            overdue=overdue,
         )
         return job, started
 

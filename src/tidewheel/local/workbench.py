@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tidewheel.engine import manifests, publishing
+from tidewheel.engine import manifests, publishing, waits
 from tidewheel.errors import BadInput, NotFound
 from tidewheel.local.home import Home
 from tidewheel.local.observing import Observed, Onlooker
@@ -24,11 +24,12 @@ class Workbench:
     def __init__(self, root: Path, home: Home, vault: Vault, runner: ForkRunner, inspection: Inspection) -> None:
         self._home, self._runner = home, runner
         self.root, self.vault, self.inspection = root, vault, inspection
-        self.service = Service(home.ports)
+        self.service, self.session = Service(home.ports), runner.session
         files = inspection.parsed.files
         self.graphs, self.duplicates = manifests.unique(inspection.parsed, {})
         self.errors = list(dict.fromkeys([*(error for file in files for error in file.errors), *self.duplicates]))
         self.warnings = list(dict.fromkeys(warning for file in files for warning in file.warnings))
+        self.warnings += waits.warnings(self.graphs)
 
     def choose(self, dag_id: str | None) -> Graph:
         names = ", ".join(sorted(self.graphs)[:_NAMED]) + ", ..." * (len(self.graphs) > _NAMED)
@@ -42,13 +43,16 @@ class Workbench:
             raise NotFound(f"There is no DAG {dag_id!r} here. There is: {names}.")
         return self.graphs[dag_id]
 
+    def trigger(self, request: TriggerRequest) -> RunView:
+        parsed = self.inspection.parsed
+        publishing.install(self.service.world, replace(parsed, files=tuple(map(_by_hand, parsed.files))))
+        return self.service.runs.trigger(request)
+
     def run(
         self, request: TriggerRequest, onlooker: Onlooker | None = None, show: Callable[[RunView], None] | None = None
     ) -> RunView:
         """Run a DAG to its end, with any that it triggers and waits for. Nothing else starts."""
-        service, parsed = self.service, self.inspection.parsed
-        publishing.install(service.world, replace(parsed, files=tuple(map(_by_hand, parsed.files))))
-        run = service.runs.trigger(request)
+        service, run = self.service, self.trigger(request)
         runner = Observed(self._runner, onlooker) if onlooker else self._runner
         with Runtime(self._home, runner, FolderSource(self.root)) as runtime:
             try:

@@ -54,6 +54,8 @@ class Link(Struct, frozen=True, omit_defaults=True):
     task_ids: tuple[str, ...] = ()
     delta: float | None = 0
     """Seconds by which the sensed run's logical date precedes ours; None when code computes it."""
+    group: str | None = None
+    """A task group that is sensed, in place of `task_ids`."""
 
 
 class Container(Struct, frozen=True):

@@ -53,11 +53,15 @@ class Job(Struct, frozen=True):
     """What the try pushed before it was suspended."""
     timeout: float | None = None
     """Seconds left of `execution_timeout`."""
+    overdue: bool = False
+    """`execution_timeout` ran out while the task was deferred. The job may only stop what the task had started."""
     time_limit: float | None = None
     """Seconds until the platform ends the worker, less what it needs to store the outcome."""
     callback: Callback | None = None
     depth: int = 0
     """How many runs caused one another on the way to this one. Events that the job causes are one deeper."""
+    render_only: bool = False
+    """Stop once the templates are rendered."""
 
 
 class Watch(Struct, frozen=True, omit_defaults=True):
@@ -176,7 +180,7 @@ class Source(Protocol):
         """The content of each path at that revision. A file that has gone is left out."""
 
 
-SecretKind = Literal["variable", "connection"]
+SecretKind = Literal["variable", "connection", "webhook"]
 
 
 class Vault(Protocol):

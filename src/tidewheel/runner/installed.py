@@ -7,10 +7,12 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
+from tidewheel.compat import DEFAULT_PROVIDERS
+
 
 def search_path() -> list[str]:
     """Ours, less the current folder that `python -m` adds: it may be the live DAG folder, and hide the bundle."""
-    entries = [os.path.abspath(entry) for entry in sys.path]
+    entries = [os.path.abspath(entry) for entry in dict.fromkeys([*sys.path, DEFAULT_PROVIDERS])]
     return [entry for entry in entries if entry != os.getcwd() or Path(entry, "tidewheel", "runner").is_dir()]
 
 

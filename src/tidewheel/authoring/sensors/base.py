@@ -4,9 +4,7 @@ import random
 import time
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any, TypeVar
-
-import msgspec
+from typing import Any, NamedTuple, TypeVar
 
 from tidewheel.authoring import dates, scope
 from tidewheel.authoring.arguments import NOTSET, duration
@@ -22,7 +20,7 @@ from tidewheel.authoring.exceptions import (
 from tidewheel.authoring.logs import PACKAGE, print_error
 from tidewheel.authoring.operator import BaseOperator
 from tidewheel.authoring.operators.branch import SkipMixin
-from tidewheel.authoring.sensors.memory import Memory
+from tidewheel.authoring.sensors.memory import Memory, recall, store
 from tidewheel.authoring.settings import conf
 from tidewheel.model.jobs import Job, Suspension, Watch
 
@@ -39,9 +37,9 @@ class PokeReturnValue:
         return bool(self.is_done)
 
 
-class _Memo(msgspec.Struct, array_like=True):
-    pokes: int = 0
-    kept: dict[str, bytes] = {}
+class _Memo(NamedTuple):
+    pokes: int
+    kept: dict[str, bytes]
 
 
 class BaseSensorOperator(BaseOperator, SkipMixin):
@@ -113,16 +111,13 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
                 f"A poke_interval of {self.poke_interval:g} s loads whatever is polled, and each poke is an invocation. "
                 f"Use {_BUSY_INTERVAL} s or more."
             )
-        for name in ("pre_execute", "execute"):
-            code = getattr(getattr(type(self), name), "__code__", None)
-            ours = code is None or code.co_filename.startswith(PACKAGE) or "/airflow/providers/" in code.co_filename
-            if not ours and not self.reschedule:
-                yield f"{self.task_type}.{name} runs again for each poke. Move what must happen once to an earlier task."
+        if not self.reschedule:
+            yield from repeated_methods(self)
 
     def execute(self, context: Context) -> Any:
         job: Job = context["ti"].job
         began, now = time.monotonic(), job.now or dates.utcnow()
-        memo = msgspec.msgpack.decode(job.memo, type=_Memo) if job.memo else _Memo()
+        memo = recall(job.memo, _Memo) or _Memo(0, {})
         # As on Airflow, a sensor that reschedules starts each poke afresh.
         memory = None if self.reschedule else Memory(self, memo.kept)
         if result := self._poke_once(context):
@@ -137,7 +132,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
             raise (AirflowSkipException if self.soft_fail or self.never_fail else AirflowSensorTimeout)(message)
         seconds = self.wait_seconds(context, memo.pokes + 1, self.timeout - waited)
         self.log.info("Waiting%s; the next poke is in %g s.", f" for {reason}" if reason else "", seconds)
-        data = msgspec.msgpack.encode(_Memo(memo.pokes + 1, memory.changes() if memory else {}))
+        data = store(_Memo(memo.pokes + 1, memory.changes() if memory else {}))
         raise Suspend(Suspension(seconds, data, reason=reason, watches=self.wait_watches(context)))
 
     def _poke_once(self, context: Context) -> bool | PokeReturnValue:
@@ -156,6 +151,13 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
             if self.silent_fail:
                 return False
             raise AirflowSkipException(f"The poke failed, and never_fail is set: {error}") from error
+
+
+def repeated_methods(task: BaseOperator) -> Iterator[str]:
+    for name in ("pre_execute", "execute"):
+        code = getattr(getattr(type(task), name), "__code__", None)
+        if code and not code.co_filename.startswith(PACKAGE) and "/airflow/providers/" not in code.co_filename:
+            yield f"{task.task_type}.{name} runs again for each poke. Move what must happen once to an earlier task."
 
 
 def poke_mode_only(cls: T) -> T:

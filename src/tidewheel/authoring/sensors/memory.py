@@ -1,4 +1,4 @@
-"""What a sensor keeps on `self`, carried from one poke's process to the next.
+"""What a waiting task carries from one job's process to the next: its memo, and what it keeps on `self`.
 
 This is pickled, unlike an XCom, because any object may be there. Only the same try of the same code reads it back.
 """
@@ -6,13 +6,25 @@ This is pickled, unlike an XCom, because any object may be there. Only the same 
 import io
 import pickle
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from tidewheel.authoring.connections import BaseHook, Connection
 from tidewheel.authoring.dag import DAG
 from tidewheel.authoring.groups import TaskGroup
 from tidewheel.authoring.operator import BaseOperator
 from tidewheel.authoring.runs import DagRun
+
+T = TypeVar("T")
+
+
+def store(memo: object) -> bytes:
+    return pickle.dumps(memo)
+
+
+def recall(data: bytes | None, kind: type[T]) -> T | None:
+    """The memo, if the last job left one of this kind. One try may poke at first and be deferred later."""
+    memo = pickle.loads(data) if data else None
+    return memo if isinstance(memo, kind) else None
 
 
 class _Pickler(pickle.Pickler):
@@ -59,5 +71,5 @@ class Memory:
             if data is not None and data != old_data:
                 kept[name] = data
             elif data is None and value is not old and not isinstance(value, BaseHook | Connection):
-                self._sensor.log.warning("self.%s cannot be kept for the next poke, which will start without it.", name)
+                self._sensor.log.warning("self.%s cannot be kept while the task waits, and will be lost.", name)
         return kept

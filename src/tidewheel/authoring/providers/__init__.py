@@ -1,0 +1,1 @@
+"""What the real provider wheels expect of Airflow's core."""
