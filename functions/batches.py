@@ -9,33 +9,63 @@ from aws_lambda_powertools.utilities.batch.types import PartialItemFailureRespon
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from tidewheel.engine import alerts
+from tidewheel.engine.ports import Channel
+from tidewheel.engine.timing import MINUTE
 from tidewheel.errors import TidewheelError
 from tidewheel.functions.telemetry import count, logger
-from tidewheel.state.queue import SqsQueue
+from tidewheel.state.deadletters import RECEIVES, first_id
+from tidewheel.state.deployment import Deployment
 
-_LONGEST_PAUSE = 900
+_ALERT_EVERY = 10 * MINUTE
+"""From each instance of a function, since dead letters tend to come by the thousand."""
+_alerted = 0
+
+
+class NotYet(Exception):
+    """Nothing is wrong, but the message should come again."""
+
+
+class Hopeless(TidewheelError):
+    """No further delivery would go better."""
 
 
 def process(
-    event: dict[str, Any], context: LambdaContext, handle: Callable[[SQSRecord], None], queue: SqsQueue
+    event: dict[str, Any], context: LambdaContext, handle: Callable[[SQSRecord], None], deployment: Deployment
 ) -> PartialItemFailureResponse:
     # The rest of the context is the same on every line, and would double what the log costs.
     logger.append_keys(request_id=context.aws_request_id)
+    failed = 0
 
     def attempt(record: SQSRecord) -> None:
+        nonlocal failed
         try:
             handle(record)
-        except Exception:
+        except Exception as error:
             receives = int(record.attributes.approximate_receive_count)
-            logger.exception("A message failed", message_id=record.message_id, receives=receives)
-            # Left alone it stays hidden for longer than the function's timeout, which is also all that a failure
-            # of this call costs.
+            if not isinstance(error, NotYet):
+                failed += 1
+                logger.exception("A message failed", message_id=record.message_id, receives=receives)
+            # If these calls fail too, SQS brings the message back or sets it aside by itself, only later.
             with suppress(TidewheelError):
-                queue.redeliver(record.event_source_arn, record.receipt_handle, min(2**receives, _LONGEST_PAUSE))
+                if isinstance(error, Hopeless) or receives >= RECEIVES:
+                    _bury(record, error, deployment)
+                    return
+                deployment.dead_letters.postpone(record.raw_event)
             raise
 
     # An invocation that raises makes Lambda slow the whole queue down, so report even a batch that failed whole.
     processor = BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
     response = process_partial_response(event, attempt, processor)
-    count("MessagesFailed", len(response["batchItemFailures"]))
+    count("MessagesFailed", failed)
     return response
+
+
+def _bury(record: SQSRecord, error: Exception, deployment: Deployment) -> None:
+    global _alerted
+    cause = str(error) if isinstance(error, TidewheelError) else f"{type(error).__name__}: {error}"
+    deployment.dead_letters.bury(record.raw_event, cause)
+    if (now := deployment.ports.clock.now()) - _alerted >= _ALERT_EVERY:
+        with suppress(TidewheelError):  # The queue's alarm tells of it too.
+            deployment.queue.send([alerts.dead_letter(first_id(record.raw_event), cause).envelope(Channel.ALERTS)])
+            _alerted = now

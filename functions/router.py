@@ -7,11 +7,14 @@ from aws_lambda_powertools.utilities.batch.types import PartialItemFailureRespon
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from tidewheel.engine import inbox, keys, publishing
 from tidewheel.engine.core import Engine
-from tidewheel.engine.messages import Wake
-from tidewheel.functions import batches, sources
+from tidewheel.engine.messages import Relay, Wake
+from tidewheel.errors import BadInput
+from tidewheel.functions import batches, payloads, sources
 from tidewheel.functions.telemetry import count, logger
 from tidewheel.model.events import Event
+from tidewheel.state.deadletters import RECEIVES
 from tidewheel.state.deployment import current
 
 deployment = current()
@@ -25,17 +28,37 @@ def handler(event: dict[str, Any], context: LambdaContext) -> PartialItemFailure
 
     def route(record: SQSRecord) -> None:
         nonlocal accepted
-        for meaning in sources.read(record, deployment.resources):
+        receives = int(record.attributes.approximate_receive_count)
+        for meaning in sources.read(record, deployment):
             match meaning:
                 case Wake():
                     engine.wake(meaning)
                 case Event():
-                    engine.accept(meaning)
-                    accepted += 1
+                    accepted += _accept(meaning, receives)
+                case Relay():
+                    accepted += _accept(inbox.relayed(engine.world, meaning), receives)
                 case sources.DagsChanged():
                     request_publish()
 
-    response = batches.process(event, context, route, deployment.queue)
+    response = batches.process(event, context, route, deployment)
     logger.info("Routed", messages=len(event["Records"]), accepted=accepted)
     count("EventsAccepted", accepted)
     return response
+
+
+def _accept(event: Event, receives: int) -> bool:
+    """Whether a DAG listens."""
+    # Read first, so that a publication which ends in between is not missed by both looks.
+    loading = receives == 1 or not publishing.is_served(engine.world.get(keys.CATALOG))
+    try:
+        if engine.accept(event):
+            return True
+    except BadInput as refusal:
+        raise batches.Hopeless(str(refusal)) from refusal
+    # Its DAG may have been uploaded a moment before it, and S3 tells of uploads in no particular order.
+    if loading and receives < RECEIVES:
+        raise batches.NotYet
+    if payloads.is_only_copy(event):
+        raise batches.Hopeless(f"No DAG listens with OnMessage({event.subject!r}).")
+    logger.info("No DAG listens", kind=event.kind, subject=event.subject)
+    return False

@@ -1,5 +1,7 @@
 """Runs each minute: arms the timers of whatever is due soon, and wakes whatever has stalled."""
 
+import os
+from datetime import timedelta
 from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
@@ -9,7 +11,8 @@ from tidewheel.functions.telemetry import count
 from tidewheel.state.deployment import current
 
 engine = Engine(current().ports)
+keep = timedelta(days=int(days)) if (days := os.environ.get("TIDEWHEEL_RETENTION_DAYS")) else None
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> None:
-    count("WakesSent", engine.tick())
+    count("WakesSent", engine.tick(keep))

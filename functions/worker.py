@@ -36,4 +36,4 @@ def handler(event: dict[str, Any], context: LambdaContext) -> PartialItemFailure
         logger.info(record.body)
         worker.handle(decode(record.body), deadline)
 
-    return batches.process(event, context, work, deployment.queue)
+    return batches.process(event, context, work, deployment)

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tidewheel.infra.options import Options
+from tidewheel.infra.options import Kafka, Options, RabbitMq
 
 if TYPE_CHECKING:
     from tidewheel.infra.construct import Tidewheel
 
-__all__ = ["Options", "Tidewheel"]
+__all__ = ["Kafka", "Options", "RabbitMq", "Tidewheel"]
 
 
 def __getattr__(name: str) -> Any:

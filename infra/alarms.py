@@ -9,6 +9,8 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk.aws_cloudwatch_actions import SnsAction
 from constructs import Construct
 
+from tidewheel.infra.storage import dead_end
+
 
 class Alarms(Construct):
     def __init__(self, scope: Construct, topic: sns.Topic) -> None:
@@ -25,12 +27,11 @@ class Alarms(Construct):
         )
 
     def on_dead_letters(self, queue: sqs.Queue, reader: lambda_.Function) -> None:
-        assert queue.dead_letter_queue
-        dead = queue.dead_letter_queue.queue
+        dead = dead_end(queue)
         self._add(
             f"{queue.node.id}DeadLetters",
             dead.metric_approximate_number_of_messages_visible(period=Duration.minutes(5)),
-            f"Messages kept failing and wait in {dead.queue_name}. {_see_log(reader)}",
+            f"Messages kept failing. See why: tidewheel dlq list --stack {Aws.STACK_NAME}. {_see_log(reader)}",
             threshold=0,
         )
 
@@ -49,6 +50,14 @@ class Alarms(Construct):
             "SchedulerFailing",
             scheduler.metric_errors(period=period),
             f"Most ticks are failing, so scheduled runs are late. {_see_log(scheduler)}",
+            threshold=2,
+        )
+
+    def on_stall(self, ingest: lambda_.Function) -> None:
+        self._add(
+            "IngestFailing",
+            ingest.metric_errors(period=Duration.minutes(5)),
+            f"Batches from your queues or streams are failing, and wait at their source. {_see_log(ingest)}",
             threshold=2,
         )
 

@@ -11,7 +11,7 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk.aws_events_targets import LambdaFunction
 from constructs import Construct
 
-from tidewheel.infra import bundle, rights, storage
+from tidewheel.infra import bundle, rights, sources, storage
 from tidewheel.infra.alarms import Alarms
 from tidewheel.infra.findings import accept, accept_wildcards
 from tidewheel.infra.options import Options
@@ -19,6 +19,8 @@ from tidewheel.state.deployment import Resources
 
 _SHORT_TIMEOUT = 60
 """Seconds, for the functions that run no user code."""
+_INTAKE_TIMEOUT = 30
+"""An HTTP API waits no longer, and Lambda reads no queue whose visibility timeout, 30 s by default, is shorter."""
 
 
 class Tidewheel(Construct):
@@ -48,9 +50,15 @@ class Tidewheel(Construct):
 
         self.scheduler = self._scheduler()
         self.router = self._function("Router", memory=1024, timeout=_SHORT_TIMEOUT, loops=True)
+        self._permit(self.router, rights.sweeping(self.data_bucket))
         self.worker = self._worker()
+        self._watch_buckets()
+        self.ingest = self._ingest()
+        self.webhooks = self._webhooks() if options.webhooks else None
 
         alarms = Alarms(self, self.alerts)
+        if self.ingest:
+            alarms.on_stall(self.ingest)
         for function, queue, batch, concurrency in (
             (self.router, self.events_queue, 10, options.router_concurrency),
             # A batch shares one timeout, so user code gets a whole invocation to each message.
@@ -74,7 +82,9 @@ class Tidewheel(Construct):
         bucket: s3.IBucket
         if self.options.dags_bucket:
             bucket = s3.Bucket.from_bucket_name(self, "Dags", self.options.dags_bucket)
-            storage.watch(self, self.events_queue, bucket, self.options.dags_folder)
+            storage.watch(
+                self, "DagsChanged", self.events_queue, bucket, self.options.dags_folder, "Created", "Deleted"
+            )
         else:
             bucket = own = storage.bucket(self, "Dags", versioned=True)
             notifications[own] = ("ObjectCreated", "ObjectRemoved")
@@ -83,6 +93,7 @@ class Tidewheel(Construct):
 
     def _publish_resources(self) -> Resources:
         resources = Resources(
+            stack=Stack.of(self).stack_name,
             table=self.table.table_name,
             dags_bucket=self.dags_bucket.bucket_name,
             dags_prefix=self.options.dags_folder,
@@ -91,6 +102,9 @@ class Tidewheel(Construct):
             work_queue_url=self.work_queue.queue_url,
             polls_queue_url=self.polls_queue.queue_url,
             events_queue_url=self.events_queue.queue_url,
+            work_dead_url=storage.dead_end(self.work_queue).queue_url,
+            polls_dead_url=storage.dead_end(self.polls_queue).queue_url,
+            events_dead_url=storage.dead_end(self.events_queue).queue_url,
             alerts_topic_arn=self.alerts.topic_arn,
             variables_prefix=self.options.variables_prefix,
             connections_prefix=self.options.connections_prefix,
@@ -102,6 +116,8 @@ class Tidewheel(Construct):
     def _scheduler(self) -> lambda_.Function:
         scheduler = self._function("Scheduler", memory=512, timeout=_SHORT_TIMEOUT, loops=False)
         self._permit(scheduler, rights.due_index(self.table))
+        if days := self.options.retention_days:
+            scheduler.add_environment("TIDEWHEEL_RETENTION_DAYS", str(days))
         # The next tick does all that a failed one would have, so none is retried or kept waiting.
         minute = Duration.minutes(1)
         scheduler.configure_async_invoke(retry_attempts=0, max_event_age=minute)
@@ -115,7 +131,8 @@ class Tidewheel(Construct):
             "Worker", memory=options.memory_mb, timeout=options.timeout_seconds, loops=True, disk=options.storage_mb
         )
         self._permit(worker, rights.files(self.dags_bucket, options.dags_folder, self.inbox_bucket))
-        self._permit(worker, rights.vault(stack, options) + rights.network(stack, options))
+        self._permit(worker, rights.vault(stack, options.variables_prefix, options.connections_prefix))
+        self._permit(worker, rights.setting(stack, options.variables_prefix) + rights.network(stack, options))
         assert worker.role
         for statement in options.task_statements:
             worker.add_to_role_policy(iam.PolicyStatement.from_json(statement))
@@ -134,6 +151,30 @@ class Tidewheel(Construct):
             resource.file_system_configs = [mount]
             worker.add_environment("TIDEWHEEL_EFS_PATH", options.efs_path)
         return worker
+
+    def _watch_buckets(self) -> None:
+        for name, prefix in dict.fromkeys(self.options.watched):
+            id = sources.stable_id(self, "Files", [name, prefix])
+            bucket = s3.Bucket.from_bucket_name(self, id, name)
+            storage.watch(self, f"{id}Rule", self.events_queue, bucket, prefix, "Created")
+            self._permit(self.router, rights.listing(bucket))
+            self._permit(self.worker, rights.watched(bucket, prefix))
+
+    def _ingest(self) -> lambda_.Function | None:
+        if not (wanted := list(sources.of(self.options))):
+            return None
+        ingest = self._function("Ingest", memory=1024, timeout=_INTAKE_TIMEOUT, loops=True)
+        for source in wanted:
+            self._permit(ingest, source.rights)
+            sources.connect(ingest, source)
+        return ingest
+
+    def _webhooks(self) -> lambda_.Function:
+        function = self._function("Webhooks", memory=1024, timeout=_INTAKE_TIMEOUT, loops=False)
+        self._permit(function, rights.vault(Stack.of(self), self._resources.webhooks_prefix))
+        url = sources.webhook_api(self, function, self.options.webhook_rate)
+        CfnOutput(self, "WebhooksUrlOutput", key="WebhooksUrl", value=url)
+        return function
 
     def _function(self, name: str, *, memory: int, timeout: int, loops: bool, disk: int = 512) -> lambda_.Function:
         log = logs.LogGroup(
@@ -174,6 +215,7 @@ class Tidewheel(Construct):
 
     def _consume(self, function: lambda_.Function, queue: sqs.Queue, batch: int, concurrency: int) -> None:
         queue.grant_consume_messages(function)
+        self._permit(function, [rights.allow("sqs", "SendMessage", storage.dead_end(queue).queue_arn)])
         function.add_event_source_mapping(
             queue.node.id,
             event_source_arn=queue.queue_arn,

@@ -19,7 +19,11 @@ def accept_wildcards(role: iam.Role, statement: iam.PolicyStatement) -> None:
         accept(role, "IAM5[Action::sqs:SendMessage*]", "On AWS it matches SendMessage alone.")
     for resource in statement.resources:
         if resource.endswith("*"):
-            reason = "Lambda requires it in a VPC." if resource == "*" else "The names below it are made at run time."
+            reason = (
+                "These actions take no resource, or Lambda asks for all."
+                if resource == "*"
+                else "The names below it are made at run time."
+            )
             accept(role, f"IAM5[Resource::{_as_reported(Stack.of(role).resolve(resource))}]", reason)
 
 

@@ -10,11 +10,53 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tidewheel.errors import BadInput
+from tidewheel.limits import WEBHOOK_RATE
 
 Platform = Literal["arm64", "x86_64", "host"]
 Concurrency = Annotated[int, Meta(ge=2, le=1000)]
 """The range that Lambda allows for a queue."""
 SecretsPrefix = Annotated[str, Meta(pattern=r"^[\w.-]+(/[\w.-]+)*$")]
+
+
+class Kafka(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A topic on MSK (`cluster_arn`) or on any other cluster (`brokers`)."""
+
+    topic: str
+    cluster_arn: str | None = None
+    brokers: tuple[str, ...] = ()
+    consumer_group: str | None = None
+    secret_arn: str | None = None
+    """Without one, MSK is entered with IAM or with no login, and another cluster with none."""
+    login: Literal["scram-512", "scram-256", "plain", "mtls"] = "scram-512"
+    ca_secret_arn: str | None = None
+    subnet_ids: tuple[str, ...] = ()
+    security_group_ids: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        which = f"For the Kafka topic {self.topic}"
+        if bool(self.cluster_arn) == bool(self.brokers):
+            raise BadInput(f"{which}, set either cluster_arn (MSK) or brokers.")
+        if self.cluster_arn and (self.subnet_ids or self.ca_secret_arn or self.login in ("scram-256", "plain")):
+            raise BadInput(f"{which}: MSK brings its own network and certificate, and its login is scram-512 or mtls.")
+        if bool(self.subnet_ids) != bool(self.security_group_ids):
+            raise BadInput(f"{which}, set both subnet_ids and security_group_ids, or neither.")
+        if self.brokers and not (self.secret_arn or self.subnet_ids):
+            raise BadInput(f"{which}, set secret_arn or subnet_ids: Lambda reads no open cluster over the internet.")
+        _check_arns("cluster_arn", "kafka", "cluster/NAME/ID", self.cluster_arn)
+        _check_arns("secret_arn", "secretsmanager", "secret:NAME", self.secret_arn, self.ca_secret_arn)
+
+
+class RabbitMq(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A queue on Amazon MQ."""
+
+    broker_arn: str
+    queue: str
+    secret_arn: str
+    virtual_host: str = "/"
+
+    def __post_init__(self) -> None:
+        _check_arns("broker_arn", "mq", "broker:NAME:ID", self.broker_arn)
+        _check_arns("secret_arn", "secretsmanager", "secret:NAME", self.secret_arn)
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -45,6 +87,19 @@ class Options(Struct, frozen=True, kw_only=True):
     dags_bucket: str | None = None
     dags_prefix: str = ""
 
+    retention_days: Annotated[int, Meta(ge=1, le=36_500)] | None = None
+
+    file_buckets: tuple[str, ...] = ()
+    """Each is a bucket's name, with or without a slash and the start of the keys to watch."""
+    queue_arns: tuple[str, ...] = ()
+    dynamodb_stream_arns: tuple[str, ...] = ()
+    kinesis_stream_arns: tuple[str, ...] = ()
+    kafka: tuple[Kafka, ...] = ()
+    rabbitmq: tuple[RabbitMq, ...] = ()
+    streams_start: Literal["latest", "oldest"] = "latest"
+    webhooks: bool = False
+    webhook_rate: Annotated[int, Meta(ge=1, le=2500)] = WEBHOOK_RATE
+
     subnet_ids: tuple[str, ...] = ()
     security_group_ids: tuple[str, ...] = ()
     efs_access_point_arn: str | None = None
@@ -57,6 +112,20 @@ class Options(Struct, frozen=True, kw_only=True):
             raise BadInput("EFS is reached through a VPC: with efs_access_point_arn, set subnet_ids too.")
         if self.dags_prefix and not self.dags_bucket:
             raise BadInput("dags_prefix names a folder in an existing bucket: set dags_bucket too.")
+        for bucket, prefix in self.watched:
+            if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{2,62}|.*\$\{Token\[.*", bucket) or "*" in prefix:
+                raise BadInput(f"file_buckets takes names such as lake or lake/orders/, not {bucket}/{prefix}.")
+            if bucket == self.dags_bucket and prefix.startswith(self.dags_folder):
+                raise BadInput(f"{bucket}/{prefix} is in the DAG folder, so its files are code. Watch another folder.")
+        _check_arns("queue_arns", "sqs", "NAME", *self.queue_arns)
+        _check_arns("dynamodb_stream_arns", "dynamodb", "table/NAME/stream/TIME", *self.dynamodb_stream_arns)
+        _check_arns("kinesis_stream_arns", "kinesis", "stream/NAME", *self.kinesis_stream_arns)
+
+    @property
+    def watched(self) -> list[tuple[str, str]]:
+        """`file_buckets`, as names and prefixes."""
+        parts = (address.removeprefix("s3://").partition("/") for address in self.file_buckets)
+        return [(bucket, prefix) for bucket, _, prefix in parts]
 
     @property
     def dags_folder(self) -> str:
@@ -93,10 +162,18 @@ def stack_name(given: object) -> str:
     return name
 
 
+def _check_arns(option: str, service: str, resource: str, *arns: str | None) -> None:
+    """In `resource`, a word in capitals stands for any text."""
+    shape = rf"arn:[\w-]+:{service}:[\w-]+:\d{{12}}:" + re.sub("[A-Z]+", ".+", resource)
+    for arn in filter(None, arns):
+        if "${Token[" not in arn and not re.fullmatch(shape, arn):
+            raise BadInput(f"{option} takes ARNs like arn:aws:{service}:REGION:ACCOUNT:{resource}, not {arn!r}.")
+
+
 def _items(name: str, text: str) -> Any:
-    if not text.lstrip().startswith("["):
+    if not text.lstrip().startswith(("[", "{")):
         return text.replace(",", " ").split()
     try:
-        return json.loads(text)
+        return [value] if isinstance(value := json.loads(text), dict) else value
     except ValueError as error:
         raise BadInput(f"The option {name} is not valid JSON: {error}.") from error

@@ -17,46 +17,60 @@ Statements = list[iam.PolicyStatement]
 
 def ports(table: dynamodb.Table, data: s3.IBucket, queues: Sequence[sqs.Queue], alerts: sns.Topic) -> Statements:
     return [
-        _allow("dynamodb", "GetItem BatchGetItem Query UpdateItem DeleteItem", table.table_arn),
-        _allow("s3", "GetObject PutObject", data.arn_for_objects("*")),
+        allow("dynamodb", "GetItem BatchGetItem Query UpdateItem DeleteItem", table.table_arn),
+        allow("s3", "GetObject PutObject", data.arn_for_objects("*")),
         # Without this, S3 answers a read of a missing key with "forbidden".
-        _allow("s3", "ListBucket", data.bucket_arn),
+        allow("s3", "ListBucket", data.bucket_arn),
         # AWS lets SendMessage cover batches, while MiniStack asks for SendMessageBatch, which is no action on AWS.
-        _allow("sqs", "SendMessage*", *(queue.queue_arn for queue in queues)),
-        _allow("sns", "Publish", alerts.topic_arn),
+        allow("sqs", "SendMessage*", *(queue.queue_arn for queue in queues)),
+        allow("sns", "Publish", alerts.topic_arn),
     ]
 
 
 def due_index(table: dynamodb.Table) -> Statements:
-    return [_allow("dynamodb", "Query", f"{table.table_arn}/index/{DueIndex.Meta.index_name}")]
+    return [allow("dynamodb", "Query", f"{table.table_arn}/index/{DueIndex.Meta.index_name}")]
 
 
 def files(dags: s3.IBucket, folder: str, inbox: s3.IBucket) -> Statements:
     code = dags.arn_for_objects(f"{folder}*")
     return [
-        _allow("s3", "ListBucket ListBucketVersions", dags.bucket_arn, inbox.bucket_arn),
-        _allow("s3", "GetObject GetObjectVersion", code, inbox.arn_for_objects("*")),
+        allow("s3", "ListBucket ListBucketVersions", dags.bucket_arn, inbox.bucket_arn),
+        allow("s3", "GetObject GetObjectVersion", code, inbox.arn_for_objects("*")),
         # A denial, so that a broad policy given to tasks still does not let them change the code that runs next.
         iam.PolicyStatement(effect=iam.Effect.DENY, actions=["s3:PutObject*", "s3:DeleteObject*"], resources=[code]),
     ]
 
 
-def vault(stack: Stack, options: Options) -> Statements:
-    def parameters(prefix: str) -> str:
-        return stack.format_arn(service="ssm", resource="parameter", resource_name=f"{prefix}/*")
+def watched(bucket: s3.IBucket, prefix: str) -> Statements:
+    return [*listing(bucket), allow("s3", "GetObject GetObjectVersion", bucket.arn_for_objects(f"{prefix}*"))]
 
-    def secrets(prefix: str) -> str:
-        colon = ArnFormat.COLON_RESOURCE_NAME
-        return stack.format_arn(
-            service="secretsmanager", resource="secret", resource_name=f"{prefix}/*", arn_format=colon
-        )
 
-    prefixes = options.variables_prefix, options.connections_prefix
+def listing(bucket: s3.IBucket) -> Statements:
+    return [allow("s3", "ListBucket", bucket.bucket_arn)]
+
+
+def sweeping(data: s3.IBucket) -> Statements:
+    return [allow("s3", "DeleteObject", data.arn_for_objects("runs/*"))]
+
+
+def vault(stack: Stack, *prefixes: str) -> Statements:
+    colon = ArnFormat.COLON_RESOURCE_NAME
+    secrets = (
+        stack.format_arn(service="secretsmanager", resource="secret", resource_name=f"{prefix}/*", arn_format=colon)
+        for prefix in prefixes
+    )
     return [
-        _allow("ssm", "GetParameter", *map(parameters, prefixes)),
-        _allow("ssm", "PutParameter DeleteParameter", parameters(options.variables_prefix)),
-        _allow("secretsmanager", "GetSecretValue", *map(secrets, prefixes)),
+        allow("ssm", "GetParameter", *(_parameters(stack, prefix) for prefix in prefixes)),
+        allow("secretsmanager", "GetSecretValue", *secrets),
     ]
+
+
+def setting(stack: Stack, prefix: str) -> Statements:
+    return [allow("ssm", "PutParameter DeleteParameter", _parameters(stack, prefix))]
+
+
+def _parameters(stack: Stack, prefix: str) -> str:
+    return stack.format_arn(service="ssm", resource="parameter", resource_name=f"{prefix}/*")
 
 
 def network(stack: Stack, options: Options) -> Statements:
@@ -64,14 +78,14 @@ def network(stack: Stack, options: Options) -> Statements:
     if options.subnet_ids:
         interfaces = "CreateNetworkInterface DeleteNetworkInterface DescribeNetworkInterfaces DescribeSubnets"
         # Lambda refuses a role that does not have these on every resource.
-        statements.append(_allow("ec2", f"{interfaces} AssignPrivateIpAddresses UnassignPrivateIpAddresses", "*"))
+        statements.append(allow("ec2", f"{interfaces} AssignPrivateIpAddresses UnassignPrivateIpAddresses", "*"))
     if options.efs_access_point_arn:
         file_systems = stack.format_arn(service="elasticfilesystem", resource="file-system", resource_name="*")
-        mount = _allow("elasticfilesystem", "ClientMount ClientWrite", file_systems)
+        mount = allow("elasticfilesystem", "ClientMount ClientWrite", file_systems)
         mount.add_condition("StringEquals", {"elasticfilesystem:AccessPointArn": options.efs_access_point_arn})
         statements.append(mount)
     return statements
 
 
-def _allow(service: str, actions: str, *resources: str) -> iam.PolicyStatement:
+def allow(service: str, actions: str, *resources: str) -> iam.PolicyStatement:
     return iam.PolicyStatement(actions=[f"{service}:{action}" for action in actions.split()], resources=[*resources])

@@ -11,11 +11,10 @@ from constructs import Construct
 from pynamodb.attributes import Attribute
 
 from tidewheel.infra.findings import accept
+from tidewheel.state.deadletters import RECEIVES
 from tidewheel.state.table import DueIndex, Row
 
 _KEEP_MESSAGES = Duration.days(14)
-_RECEIVES = 12
-"""A message that fails comes back after 2 s, then 4 s and so on, so it outlasts an outage of over half an hour."""
 
 
 def table(scope: Construct) -> dynamodb.Table:
@@ -72,7 +71,7 @@ def queue(scope: Construct, name: str, visibility: Duration) -> sqs.Queue:
             dead_letter_queue=dead_letters,
         )
 
-    return make(name, sqs.DeadLetterQueue(queue=make(f"{name}Dead"), max_receive_count=_RECEIVES))
+    return make(name, sqs.DeadLetterQueue(queue=make(f"{name}Dead"), max_receive_count=RECEIVES))
 
 
 def notify(target: sqs.Queue, sources: dict[s3.Bucket, tuple[str, ...]]) -> None:
@@ -98,13 +97,18 @@ def notify(target: sqs.Queue, sources: dict[s3.Bucket, tuple[str, ...]]) -> None
         resource.node.add_dependency(policy)
 
 
-def watch(scope: Construct, target: sqs.Queue, source: s3.IBucket, prefix: str) -> None:
+def dead_end(source: sqs.Queue) -> sqs.IQueue:
+    assert source.dead_letter_queue
+    return source.dead_letter_queue.queue
+
+
+def watch(scope: Construct, name: str, target: sqs.Queue, source: s3.IBucket, prefix: str, *changes: str) -> None:
     """Send another owner's bucket's events to the queue. Setting its notifications would erase the ones it has."""
     detail: dict[str, object] = {"bucket": {"name": [source.bucket_name]}}
     if prefix:
         detail["object"] = {"key": [{"prefix": prefix}]}
-    pattern = events.EventPattern(source=["aws.s3"], detail_type=["Object Created", "Object Deleted"], detail=detail)
-    events.Rule(scope, "DagsChanged", event_pattern=pattern, targets=[SqsQueue(target)])
+    pattern = events.EventPattern(source=["aws.s3"], detail_type=[f"Object {each}" for each in changes], detail=detail)
+    events.Rule(scope, name, event_pattern=pattern, targets=[SqsQueue(target, dead_letter_queue=dead_end(target))])
 
 
 def _key(attribute: Attribute[str] | Attribute[float]) -> dynamodb.Attribute:

@@ -40,7 +40,7 @@ class BucketSource:
         files = {}
         for page in self._clients.pages("s3", "list_object_versions", Bucket=self._bucket, Prefix=self._prefix):
             for version in page.get("Versions", ()):
-                if version["IsLatest"] and not version["Key"].endswith(_FOLDER_MARKS):
+                if version["IsLatest"] and not is_folder(version["Key"]):
                     revision = version["ETag"] if version["VersionId"] == "null" else version["VersionId"]
                     files[version["Key"].removeprefix(self._prefix)] = revision, version["Size"]
         return files
@@ -52,9 +52,25 @@ class BucketSource:
             contents = pool.map(self._read, revisions.keys(), revisions.values())
             return {path: data for path, data in zip(revisions, contents, strict=True) if data is not None}
 
+    def write(self, path: str, data: bytes | None) -> None:
+        if data is None:
+            self._clients.call("s3", "delete_object", Bucket=self._bucket, Key=self._prefix + path)
+        else:
+            self._clients.call("s3", "put_object", Bucket=self._bucket, Key=self._prefix + path, Body=data)
+
     def _read(self, path: str, revision: str) -> bytes | None:
         exactly = {"IfMatch" if revision.startswith('"') else "VersionId": revision}
         return _download(self._clients, Bucket=self._bucket, Key=self._prefix + path, **exactly)
+
+
+def is_folder(key: str) -> bool:
+    return key.endswith(_FOLDER_MARKS)
+
+
+def exists(clients: Clients, bucket: str, key: str) -> bool:
+    """By listing, which needs no right to read the file. A key sorts before all others that begin with it."""
+    listing = clients.call("s3", "list_objects_v2", Bucket=bucket, Prefix=key, MaxKeys=1)
+    return any(found["Key"] == key for found in listing.get("Contents", ()))
 
 
 def _blob_key(name: str) -> str:

@@ -11,6 +11,7 @@ from tidewheel.engine.ports import Channel, Ports
 from tidewheel.errors import BadInput, NotFound
 from tidewheel.state.buckets import BucketSource, S3Blobs
 from tidewheel.state.clients import Clients, Refused
+from tidewheel.state.deadletters import Lane, SqsDeadLetters
 from tidewheel.state.queue import SqsQueue
 from tidewheel.state.store import DynamoStore
 from tidewheel.state.vault import AwsVault
@@ -19,6 +20,7 @@ from tidewheel.state.vault import AwsVault
 class Resources(Struct, frozen=True, omit_defaults=True, rename="pascal"):
     """The stack tells people these as outputs (`DagsBucket`), and functions as variables (`TIDEWHEEL_DAGS_BUCKET`)."""
 
+    stack: str
     table: str
     dags_bucket: str
     inbox_bucket: str
@@ -26,10 +28,17 @@ class Resources(Struct, frozen=True, omit_defaults=True, rename="pascal"):
     work_queue_url: str
     polls_queue_url: str
     events_queue_url: str
+    work_dead_url: str
+    polls_dead_url: str
+    events_dead_url: str
     alerts_topic_arn: str
     variables_prefix: str
     connections_prefix: str
     dags_prefix: str = ""
+
+    @property
+    def webhooks_prefix(self) -> str:
+        return f"tidewheel/{self.stack}/webhooks"
 
     def outputs(self) -> dict[str, str]:
         return dict(msgspec.to_builtins(self))
@@ -50,11 +59,24 @@ class Deployment:
             Channel.POLLS: found.polls_queue_url,
             Channel.CONTROL: found.events_queue_url,
         }
-        self.queue = SqsQueue(clients, urls, found.alerts_topic_arn)
+        self.queue = SqsQueue(clients, urls, found.alerts_topic_arn, found.stack)
+        self.dead_letters = SqsDeadLetters(
+            clients,
+            Lane("events", found.events_queue_url, found.events_dead_url),
+            Lane("work", found.work_queue_url, found.work_dead_url),
+            Lane("polls", found.polls_queue_url, found.polls_dead_url),
+        )
         store, blobs = DynamoStore(clients, found.table), S3Blobs(clients, found.data_bucket)
         self.ports = Ports(store, self.queue, blobs, SystemClock())
         self.source = BucketSource(clients, found.dags_bucket, found.dags_prefix)
-        self.vault = AwsVault(clients, {"variable": found.variables_prefix, "connection": found.connections_prefix})
+        self.vault = AwsVault(
+            clients,
+            {
+                "variable": found.variables_prefix,
+                "connection": found.connections_prefix,
+                "webhook": found.webhooks_prefix,
+            },
+        )
 
 
 def current() -> Deployment:

@@ -1,6 +1,7 @@
 """The queue port on SQS, with alerts going to people through SNS."""
 
 import random
+import re
 import time
 from collections.abc import Mapping, Sequence
 
@@ -15,13 +16,15 @@ _BATCH = 10
 _ATTEMPTS = 3
 _SUBJECT_LENGTH = 99
 _TEXT_BYTES = 250_000
+_COMMAND = re.compile(r"^    tidewheel .*", re.MULTILINE)
 
 
 class SqsQueue:
-    def __init__(self, clients: Clients, urls: Mapping[Channel, str], topic: str) -> None:
+    def __init__(self, clients: Clients, urls: Mapping[Channel, str], topic: str, stack: str) -> None:
         self._clients = clients
         self._urls = urls
         self._topic = topic
+        self._stack = stack
 
     def send(self, envelopes: Sequence[Envelope]) -> None:
         for channel, url in self._urls.items():
@@ -31,15 +34,6 @@ class SqsQueue:
         for envelope in envelopes:
             if envelope.channel == Channel.ALERTS:
                 self._publish(msgspec.json.decode(envelope.body, type=Alert))
-
-    def redeliver(self, queue_arn: str, receipt: str, seconds: int) -> None:
-        """Bring a received message back after `seconds`, rather than when its visibility timeout ends."""
-        name = queue_arn.rpartition(":")[2]
-        for url in self._urls.values():
-            if url.endswith(f"/{name}"):
-                self._clients.call(
-                    "sqs", "change_message_visibility", QueueUrl=url, ReceiptHandle=receipt, VisibilityTimeout=seconds
-                )
 
     def _send_batch(self, url: str, envelopes: Sequence[Envelope]) -> None:
         if any(envelope.delay > MAX_DELAY for envelope in envelopes):  # Emulators let this pass.
@@ -64,8 +58,8 @@ class SqsQueue:
 
     def _publish(self, alert: Alert) -> None:
         # SNS wants a subject of one short line. The text repeats it whole, since only e-mail shows a subject at all.
-        subject = "".join(letter if letter.isprintable() else " " for letter in f"Tidewheel: {alert.subject}")
-        text = f"{alert.subject}\n\n{alert.text}"
+        subject = "".join(letter if letter.isprintable() else " " for letter in f"{self._stack}: {alert.subject}")
+        text = _COMMAND.sub(rf"\g<0> --stack {self._stack}", f"{alert.subject}\n\n{alert.text}")
         self._clients.call(
             "sns",
             "publish",

@@ -15,6 +15,9 @@ REQUIREMENTS_BYTES = 2048 * MB
 CONF_BYTES = 8 * MB
 XCOM_BYTES = 64 * MB
 LOG_BYTES = 128 * MB
+WEBHOOK_BYTES = 1 * MB
+WEBHOOK_RATE = 10
+"""Calls a second to all hooks together, unless the stack's option says otherwise. Twice as many may come at once."""
 EVENTS_PER_RUN = 10_000
 TRIGGER_DEPTH = 100
 """How many runs may cause one another in a row before we take it for a loop."""

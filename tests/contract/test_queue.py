@@ -17,7 +17,7 @@ def work(count, delay=0):
 
 
 def scripted_queue(clients):
-    return SqsQueue(clients, {Channel.WORK: "http://127.0.0.1/0/work"}, "")
+    return SqsQueue(clients, {Channel.WORK: "http://127.0.0.1/0/work"}, "", "Prod")
 
 
 def failed(*ids, code="InternalError", ours=False):
@@ -27,7 +27,7 @@ def failed(*ids, code="InternalError", ours=False):
 def test_any_number_of_messages_reach_their_own_queues(clients):
     urls = {channel: aws.new_queue(clients) for channel in QUEUED}
     envelopes = [*work(23), Wake("p", "s").envelope(Channel.CONTROL), Work("d", "r", turn=1).envelope(Channel.POLLS)]
-    queue = SqsQueue(clients, urls, "")
+    queue = SqsQueue(clients, urls, "", "Prod")
     queue.send([])
     queue.send(envelopes)
     for channel, url in urls.items():
@@ -37,7 +37,9 @@ def test_any_number_of_messages_reach_their_own_queues(clients):
 
 def test_a_delayed_message_is_held_back(clients):
     url = aws.new_queue(clients)
-    SqsQueue(clients, {Channel.WORK: url}, "").send([*work(1), Work("later", "r").envelope(Channel.WORK, MAX_DELAY)])
+    SqsQueue(clients, {Channel.WORK: url}, "", "Prod").send(
+        [*work(1), Work("later", "r").envelope(Channel.WORK, MAX_DELAY)]
+    )
     assert [decode(message["Body"]).dag_id for message in aws.receive(clients, url)] == ["día"]
 
 
@@ -45,7 +47,7 @@ def test_an_alert_is_readable_and_can_be_filtered_by_kind(clients):
     topic = aws.new_topic(clients)
     url = aws.subscribe(clients, topic)
     alert = Alert("run_failed", "orders\nfailed " + "x" * 200, "Read the log with `tidewheel logs`.")
-    SqsQueue(clients, {}, topic).send([alert.envelope(Channel.ALERTS)])
+    SqsQueue(clients, {}, topic, "Prod").send([alert.envelope(Channel.ALERTS)])
     (message,) = [json.loads(message["Body"]) for message in aws.receive(clients, url, wait=5)]
     assert message["Subject"].startswith("Tidewheel: orders failed x") and len(message["Subject"]) < 100
     assert message["Message"] == f"{alert.subject}\n\n{alert.text}"

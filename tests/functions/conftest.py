@@ -23,7 +23,9 @@ def lambdas(running, monkeypatch, tmp_path):
     """Starts handlers in this process as Lambda would, on fresh resources. The table is left for the test to make."""
     clients = running.clients()
     queues = {f"{name}_queue_url": aws.new_queue(clients) for name in ("work", "polls", "events")}
+    queues |= {f"{name}_dead_url": aws.new_queue(clients) for name in ("work", "polls", "events")}
     resources = Resources(
+        stack="Test",
         table=aws.new_name(),
         dags_bucket="dags",
         inbox_bucket="inbox",
@@ -43,6 +45,6 @@ def lambdas(running, monkeypatch, tmp_path):
         return importlib.import_module(f"tidewheel.functions.{name}").handler(event, context)
 
     yield SimpleNamespace(invoke=invoke, clients=clients, resources=resources)
-    for name in ("scheduler", "router", "worker"):
+    for name in ("scheduler", "router", "worker", "ingest", "webhooks"):
         if hasattr(module := sys.modules.pop(f"tidewheel.functions.{name}", None), "runner"):
             module.runner.close()

@@ -8,7 +8,7 @@ import os
 from urllib.parse import urlsplit
 
 import pytest
-from tests.stack.harness import Stack
+from tests.stack.harness import Stack, surroundings
 
 from tidewheel.errors import BadInput
 from tidewheel.infra import cdk, emulator
@@ -28,12 +28,12 @@ def stack():
             pytest.fail("TIDEWHEEL_TEST_STACK is reuse or update, and needs AWS_ENDPOINT_URL to be on 127.0.0.1.")
         running = emulator.Emulator(endpoint, os.environ.get("AWS_CA_BUNDLE"))
         if mode == "update":
-            running.deploy(NAME)
+            running.deploy(NAME, surroundings(running))
         yield Stack(running, NAME)
         return
     with emulator.ministack(enforce_iam=True) as running:
         running.bootstrap()
-        running.deploy(NAME)
+        running.deploy(NAME, surroundings(running))
         yield Stack(running, NAME)
 
 

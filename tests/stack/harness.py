@@ -1,16 +1,50 @@
 """Drives a deployed stack from outside, as its users do."""
 
+import http.client
 import json
+import ssl
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import closing
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
+from tests.contract import aws
 
 from tidewheel.service.core import Service
 from tidewheel.state.deployment import connect
+
+LAKE, QUEUE, TABLE, STREAM = "lake", "orders", "customers", "warehouse-changes"
+
+
+def surroundings(emulator):
+    """Make a bucket, a queue, a table and a stream such as a company has, and return the options that connect them."""
+    clients = emulator.clients()
+    s3, dynamodb, kinesis = clients["s3"], clients["dynamodb"], clients["kinesis"]
+    if TABLE not in dynamodb.list_tables()["TableNames"]:
+        s3.create_bucket(Bucket=LAKE)
+        s3.put_bucket_notification_configuration(
+            Bucket=LAKE, NotificationConfiguration={"EventBridgeConfiguration": {}}
+        )
+        kinesis.create_stream(StreamName=STREAM, ShardCount=1)
+        dynamodb.create_table(
+            TableName=TABLE,
+            KeySchema=[{"AttributeName": "id", "KeyType": "HASH"}],
+            AttributeDefinitions=[{"AttributeName": "id", "AttributeType": "S"}],
+            BillingMode="PAY_PER_REQUEST",
+            StreamSpecification={"StreamEnabled": True, "StreamViewType": "NEW_AND_OLD_IMAGES"},
+        )
+    return {
+        "file_buckets": f"{LAKE}/raw/",
+        "queue_arns": aws.queue_arn(clients, clients["sqs"].create_queue(QueueName=QUEUE)["QueueUrl"]),
+        "dynamodb_stream_arns": dynamodb.describe_table(TableName=TABLE)["Table"]["LatestStreamArn"],
+        "kinesis_stream_arns": kinesis.describe_stream(StreamName=STREAM)["StreamDescription"]["StreamARN"],
+        "webhooks": "true",
+        "retention_days": "30",
+    }
 
 
 class Stack:
@@ -20,6 +54,10 @@ class Stack:
         self.deployment = connect(name, self.clients)
         self.outputs, self.ports = self.deployment.outputs, self.deployment.ports
         self.service = Service(self.ports)
+
+    def redeploy(self, **options):
+        """Update the stack, and return its outputs."""
+        return self.emulator.deploy(self.name, surroundings(self.emulator) | options)
 
     def upload(self, files):
         """Put files, given as {path: text}, into the DAG bucket. The text is dedented."""
@@ -36,6 +74,20 @@ class Stack:
 
     def send(self, body):
         self.clients["sqs"].send_message(QueueUrl=self.outputs["EventsQueueUrl"], MessageBody=body)
+
+    def call_hook(self, name, body, headers):
+        """The status and JSON. The API's name goes in a header only, since it may look like a real host's."""
+        api = urlsplit(self.outputs["WebhooksUrl"])
+        trust = ssl.create_default_context(cafile=self.emulator.certificate)
+        with closing(http.client.HTTPSConnection(urlsplit(self.emulator.endpoint).netloc, context=trust)) as connection:
+            connection.request("POST", api.path + name, body, {"Host": api.netloc, **headers})
+            reply = connection.getresponse()
+            return reply.status, json.load(reply)
+
+    def events(self, dag_id):
+        """The events of each run of the DAG, the oldest first."""
+        runs = self.service.runs.of(dag_id, limit=10_000)[::-1]
+        return [self.service.runs.conf(dag_id, run.run_id)["events"] for run in runs]
 
     def cli(self, *arguments, status=0, stack=None):
         """The JSON that `tidewheel ARGUMENTS --stack NAME --json` prints."""

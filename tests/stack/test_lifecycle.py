@@ -78,7 +78,11 @@ RIGHTS = """
             except ClientError as error:
                 return error.response["Error"]["Code"]
 
-        variables(), write_code()
+        @task
+        def overreach():
+            boto3.client("s3").list_objects_v2(Bucket="nearby")
+
+        variables(), write_code(), overreach()
 """
 
 
@@ -118,7 +122,7 @@ def test_dags_run_and_their_history_outlives_their_files_and_an_update(stack, up
     stack.until(lambda: not {cron, retry} & {dag.dag_id for dag in stack.service.dags.all()})
     assert [dag["retired"] for dag in stack.cli("dags", "list", "--all") if dag["dag_id"] == retry] == [True]
 
-    assert stack.emulator.deploy(stack.name, {"memory_mb": "2048"}) == stack.outputs
+    assert stack.redeploy(memory_mb="2048") == stack.outputs
     worker = stack.clients["lambda"].get_function_configuration(FunctionName=stack.function("Worker"))
     assert worker["MemorySize"] == 2048
     assert history() == before
@@ -131,8 +135,11 @@ def test_dags_run_and_their_history_outlives_their_files_and_an_update(stack, up
 def test_a_task_may_use_variables_and_may_not_change_the_dag_folder(stack, upload, unique):
     stack.deployment.vault.set("variable", f"parameter_{unique}", "a")
     stack.clients["secretsmanager"].create_secret(Name=f"airflow/variables/secret_{unique}", SecretString="b")
+    stack.clients["s3"].create_bucket(Bucket="nearby")
     upload(rights=RIGHTS)
     stack.registered(f"rights_{unique}")
     stack.cli("dags", "trigger", f"rights_{unique}")
-    assert stack.results(stack.ended(f"rights_{unique}")) == {"variables": "default", "write_code": "AccessDenied"}
+    run = stack.ended(f"rights_{unique}")
+    assert "task_statements" in stack.log(run, "overreach")
+    assert stack.results(run) == {"variables": "default", "write_code": "AccessDenied"}
     assert stack.deployment.vault.get("variable", f"out_{unique}") == "ab"

@@ -16,6 +16,7 @@ from tidewheel.errors import BadInput, TidewheelError
 # Each command is "module:name" in this package, where the name is a function or a Typer of subcommands.
 _SECTIONS = {
     "Write DAGs": {
+        "init": ("init:init", "Start a project"),
         "run": ("run:run", "Run a DAG once on this machine"),
         "check": ("check:check", "Load DAG files and say what is wrong"),
         "dev": ("dev:dev", "Schedule and run a folder on this machine"),
@@ -24,18 +25,30 @@ _SECTIONS = {
     },
     "Ship them": {
         "deploy": ("stacks:deploy", "Create or update a stack in your AWS account"),
+        "push": ("releases:push", "Check a DAG folder and make it live"),
+        "rollback": ("releases:rollback", "Undo the last upload"),
         "emulate": ("stacks:emulate", "Run the stack on an AWS emulator"),
         "destroy": ("stacks:destroy", "Delete a stack"),
     },
     "Operate": {
+        "trigger": ("runs:trigger", "Start a run"),
+        "watch": ("runs:watch", "Show a run until it ends"),
+        "why": ("runs:why", "Say what a DAG, run or task is waiting for"),
         "logs": ("logs:logs", "Print or follow a task's log"),
+        "clear": ("controls:clear", "Run tasks again"),
+        "mark": ("controls:mark", "Settle tasks as success, failed or skipped"),
+        "cancel": ("controls:cancel", "Stop a run"),
         "backfill": ("backfill:backfill", "Run a DAG for past dates"),
     },
     "Manage": {
         "dags": ("dags:app", "List, show, pause and unpause DAGs"),
+        "tasks": ("tasks:app", "Test, render, list and clear tasks"),
         "backfills": ("backfill:app", "List, follow and cancel backfills"),
         "variables": ("variables:app", "Set, import and export Variables"),
         "connections": ("connections:app", "Add, import and export Connections"),
+        "events": ("events:app", "Send DAGs the events that they listen for"),
+        "webhooks": ("webhooks:app", "Switch webhooks on and off"),
+        "dlq": ("dlq:app", "See and redrive messages that kept failing"),
         "pools": ("pools:app", "Limit how many tasks use something at once"),
     },
 }

@@ -26,6 +26,9 @@ class Narrator:
     def started(self, folder: Path, inbox: Path, home: Path) -> None:
         say(f"DAGs   {folder}\nInbox  {inbox}\nState  {home}\nPress Ctrl-C to stop.", "bold")
 
+    def listening(self, hooks: str) -> None:
+        _tell(f"Webhooks are at {hooks}NAME. To switch one on: tidewheel webhooks create NAME")
+
     def published(self, service: Service) -> None:
         dags = {dag.dag_id: dag for dag in service.dags.all()}
         known = {dag_id: (dag.schedule, dag.tasks, dag.outdated) for dag_id, dag in dags.items()}

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tidewheel.clock import SystemClock
-from tidewheel.engine.ports import Clock, Ports
+from tidewheel.engine.ports import Clock, Key, Ports
 from tidewheel.errors import BadInput
 from tidewheel.local.blobs import FolderBlobs
 from tidewheel.local.queue import SqliteQueue
@@ -16,6 +16,8 @@ from tidewheel.local.vault import StoreVault
 
 NAME = ".tidewheel"
 _STATE = "state.db"
+FOLDERS = Key("dev", "folders")
+"""Where `tidewheel dev` notes its DAG folder and inbox, for other commands."""
 
 
 def nearest(start: Path) -> Path | None:
@@ -45,7 +47,7 @@ class Home:
         self.path = path
         clock = clock or SystemClock()
         self.store = SqliteStore(path / _STATE if durable else ":memory:")
-        self.queue = SqliteQueue(path / "queue.db" if durable else ":memory:", clock)
+        self.queue = self.dead_letters = SqliteQueue(path / "queue.db" if durable else ":memory:", clock)
         self.ports = Ports(self.store, self.queue, FolderBlobs(path / "blobs"), clock)
         self.vault = StoreVault(self.store)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from tidewheel.engine.core import Engine
 from tidewheel.engine.ports import Key
 from tidewheel.engine.timing import SECOND
+from tidewheel.model import lineage
 from tidewheel.model.events import Event
 from tidewheel.runner.walking import walk
 
@@ -16,7 +17,8 @@ _UNFINISHED = (".part", ".partial", ".crdownload", ".tmp", ".swp", "~")
 
 
 class InboxFolder:
-    def __init__(self, path: Path, engine: Engine) -> None:
+    def __init__(self, path: Path, engine: Engine, notes: Path) -> None:
+        self._notes = notes
         self._path, self._engine, self._world = path, engine, engine.world
         self._announced = {key: str(item["revision"]) for key, item in self._world.query(_PARTITION)}
         self._unsettled: dict[str, tuple[str, int]] = {}
@@ -46,7 +48,8 @@ class InboxFolder:
                 "size": stat.st_size,
                 "time": datetime.fromtimestamp(stat.st_mtime, UTC).isoformat(),
             }
-            announced.append((key, self._engine.accept(Event(f"{key}/{revision}", "file", key, data))))
+            depth = lineage.take_note(self._notes, self._path / key)
+            announced.append((key, self._engine.accept(Event(f"{key}/{revision}", "file", key, data, depth=depth))))
             self._world.write(Key(_PARTITION, key), {}, {"revision": revision})
             self._announced[key] = revision
         self._unsettled = unsettled

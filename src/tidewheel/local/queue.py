@@ -1,12 +1,15 @@
 """The queues on SQLite, so that they outlive a restart and other processes can send to them."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tidewheel.engine import alerts
 from tidewheel.engine.ports import Channel, Clock, Envelope
+from tidewheel.engine.timing import as_date
 from tidewheel.local.database import Database
+from tidewheel.model.deadletters import DeadLetter, Verdict
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS messages (
@@ -57,13 +60,27 @@ class SqliteQueue:
 
     def finish(self, delivery: Delivery, error: str | None = None) -> None:
         """A message that failed comes back, later each time, until it is set aside as a dead letter."""
+        dies = delivery.deliveries >= MOST_DELIVERIES
         with self._database.use() as connection:
             if error is None:
                 connection.execute("DELETE FROM messages WHERE id = ?", (delivery.id,))
             else:
-                state = "dead" if delivery.deliveries >= MOST_DELIVERIES else "waiting"
-                change = (state, self._clock.now() + 250 * 2**delivery.deliveries, error, delivery.id)
+                state, pause = ("dead", 0) if dies else ("waiting", 250 * 2**delivery.deliveries)
+                change = (state, self._clock.now() + pause, error, delivery.id)
                 connection.execute("UPDATE messages SET state = ?, at = ?, error = ? WHERE id = ?", change)
+        if error is not None and dies and delivery.channel != Channel.ALERTS:
+            self.send([alerts.dead_letter(str(delivery.id), error).envelope(Channel.ALERTS)])
+
+    def sift(self, judge: Callable[[DeadLetter], Verdict]) -> None:
+        acts = {
+            "redrive": "UPDATE messages SET state = 'waiting', deliveries = 0, error = NULL WHERE id = ?",
+            "discard": "DELETE FROM messages WHERE id = ?",
+        }
+        with self._database.use(transaction=True) as connection:
+            sql = "SELECT id, channel, at, error, body FROM messages WHERE state = 'dead'"
+            for number, channel, at, error, body in connection.execute(sql).fetchall():
+                if act := acts.get(judge(DeadLetter(str(number), channel, as_date(at), error, body))):
+                    connection.execute(act, (number,))
 
     def reclaim(self) -> None:
         """Put back the messages that a process which died had taken."""

@@ -1,8 +1,10 @@
 """The embedded service: a runtime, with the DAG folder and the inbox watched."""
 
+import os
+import shutil
 import signal
 import time
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -12,18 +14,23 @@ from tidewheel.engine import keys, publishing
 from tidewheel.engine.core import Engine
 from tidewheel.engine.messages import Alert
 from tidewheel.errors import BadInput
-from tidewheel.local.home import Home
+from tidewheel.local import webhooks
+from tidewheel.local.home import FOLDERS, Home
 from tidewheel.local.inbox import InboxFolder
 from tidewheel.local.observing import Observed
 from tidewheel.local.runtime import Runtime
 from tidewheel.local.source import FolderSource
+from tidewheel.model import lineage
 from tidewheel.model.jobs import Host, Job, Monitor, Outcome, Session
 from tidewheel.runner.forks import ForkRunner
 from tidewheel.service.core import Service
 
+_NOTES = "notes"
+
 
 class Audience(Protocol):
     def started(self, folder: Path, inbox: Path, home: Path) -> None: ...
+    def listening(self, hooks: str) -> None: ...
     def published(self, service: Service) -> None: ...
     def dropped(self, key: str, dag_ids: list[str]) -> None: ...
     def executed(self, job: Job, outcome: Outcome) -> None: ...
@@ -31,7 +38,7 @@ class Audience(Protocol):
     def stopping(self, busy: int) -> None: ...
 
 
-def serve(folder: Path, inbox: Path, state: Path, workers: int, audience: Audience) -> None:
+def serve(folder: Path, inbox: Path, state: Path, workers: int, audience: Audience, webhook_port: int | None) -> None:
     """Runs until interrupted."""
     if folder.is_relative_to(inbox):
         raise BadInput(f"The DAG folder is inside the inbox, {inbox}. Name another inbox with --inbox.")
@@ -45,18 +52,26 @@ def serve(folder: Path, inbox: Path, state: Path, workers: int, audience: Audien
         audience.executed(job, outcome)
         return outcome
 
+    notes = state / _NOTES
+    os.environ.update({lineage.INBOX: str(inbox), lineage.NOTES: str(notes)})
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         closing(Home(state)) as home,
         home.serving(),
+        nullcontext() if webhook_port is None else webhooks.serving(home, webhook_port) as hooks,
         ForkRunner(home.ports.blobs, home.vault, state / "cache") as runner,
     ):
         runtime = Runtime(
             home, Observed(runner, execute), FolderSource(folder, (inbox, state)), workers, audience.alerted
         )
+        runtime.engine.world.write(FOLDERS, {}, {"dags": str(folder), "inbox": str(inbox)})
         home.queue.reclaim()
         runtime.engine.recover()
+        shutil.rmtree(notes, ignore_errors=True)
+        notes.mkdir()
         audience.started(folder, inbox, state)
+        if hooks:
+            audience.listening(hooks)
         with runtime:
             with suppress(KeyboardInterrupt):
                 _watch(runtime.engine, Service(home.ports), folder, inbox, state, audience)
@@ -70,7 +85,7 @@ def serve(folder: Path, inbox: Path, state: Path, workers: int, audience: Audien
 
 
 def _watch(engine: Engine, service: Service, folder: Path, inbox: Path, state: Path, audience: Audience) -> None:
-    world, drops = engine.world, InboxFolder(inbox, engine)
+    world, drops = engine.world, InboxFolder(inbox, engine, state / _NOTES)
     shown, must_publish, must_scan = None, True, True
     ignored = watchfiles.DefaultFilter(ignore_paths=[state])
     watch = watchfiles.watch(folder, inbox, watch_filter=ignored, rust_timeout=200, yield_on_timeout=True, debounce=500)
