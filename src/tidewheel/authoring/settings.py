@@ -3,6 +3,7 @@
 import configparser
 import json
 import os
+import pkgutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -91,6 +92,10 @@ class Settings:
 
     def getlist(self, section: str, key: str, delimiter: str = ",", fallback: Any = _REQUIRED, **_: Any) -> Any:
         return self._read(section, key, fallback, lambda v: [part.strip() for part in v.split(delimiter)], "a list")
+
+    def getimport(self, section: str, key: str, fallback: Any = _REQUIRED, **_: Any) -> Any:
+        path = self.get(section, key, fallback)
+        return pkgutil.resolve_name(path) if path else None
 
     def has_option(self, section: str, key: str, **_: Any) -> bool:
         return self._find(section, key) is not None

@@ -86,7 +86,7 @@ def get_unique_task_id(task_id: str, dag: Any = None, task_group: Any = None) ->
     dag = dag or scope.current_dag()
     if dag is None:
         return task_id
-    return str(dag.used_ids.free((task_group or scope.current_group(dag)).child_id(""), task_id))
+    return str(dag.used_ids.free((task_group or scope.current_group(dag) or dag.task_group).child_id(""), task_id))
 
 
 def add_deprecated_classes(moves: dict[str, dict[str, str]], package: str, **_: Any) -> None:

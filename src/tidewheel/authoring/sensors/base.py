@@ -108,7 +108,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
         yield from super().cautions()
         if self.poke_interval < _BUSY_INTERVAL:
             yield (
-                f"A poke_interval of {self.poke_interval:g} s loads whatever is polled, and each poke is an invocation. "
+                f"A poke_interval of {self.poke_interval:g} s loads what is polled, and each poke is an invocation. "
                 f"Use {_BUSY_INTERVAL} s or more."
             )
         if not self.reschedule:

@@ -5,6 +5,7 @@ import glob
 import posixpath
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -72,7 +73,7 @@ class WebHDFSHook(BaseHook):
 
         Only a missing path counts as nothing there. fsspec's own `exists` and `glob` also say so of any error.
         """
-        client, found = self.get_conn(), []
+        client, found = self.get_conn(), list[dict[str, Any]]()
         for path in _expand(client, urlsplit(pattern, allow_fragments=False).path if "://" in pattern else pattern):
             try:
                 status = client.info(path)
@@ -83,8 +84,6 @@ class WebHDFSHook(BaseHook):
 
 
 def _expand(client: Any, pattern: str) -> list[str]:
-    from fnmatch import fnmatchcase
-
     if not glob.has_magic(pattern):
         return [pattern]
     parent, name = posixpath.split(pattern.rstrip("/"))
@@ -147,7 +146,8 @@ class HdfsSensor(WebHdfsSensor):
         file_size: float | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs | {"webhdfs_conn_id": hdfs_conn_id})
+        kwargs["webhdfs_conn_id"] = hdfs_conn_id
+        super().__init__(**kwargs)
         self.hdfs_conn_id, self.file_size = hdfs_conn_id, file_size
         self.ignored_ext = (ignored_ext or self.ignored_ext) if ignore_copying else ()
 
