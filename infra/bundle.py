@@ -13,7 +13,7 @@ import tempfile
 import tomllib
 import warnings
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Self
@@ -30,11 +30,17 @@ LIMIT = 250 * MB
 """Lambda's, for a function's unzipped code."""
 
 _NOT_ON_LAMBDA = frozenset({"fast-sugiyama", "markdown-it-py", "pygments", "rich", "typer", "waitress", "watchfiles"})
-_OUR_PARTS_NOT_ON_LAMBDA = frozenset({"cli", "infra", "local", "ui"})
+_OUR_PARTS_NOT_ON_LAMBDA = frozenset({"cli", "infra", "local", "migration", "ui"})
 _CPUS = {"arm64": "aarch64", "x86_64": "x86_64"}
 _GLIBC = "manylinux_2_34"
 """That of Amazon Linux 2023, which every Python from 3.12 runs on."""
 _HOST_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_ZIP = "function.zip"
+_LINK = """import importlib, sys
+sys.path[:0] = {folders!r}
+del sys.modules["tidewheel"]
+importlib.import_module("tidewheel")
+"""
 
 
 class Target(Struct, frozen=True):
@@ -42,11 +48,13 @@ class Target(Struct, frozen=True):
     architecture: str
     wheels: str | None
     """uv's name for the platform; None for this machine."""
+    linked: bool = False
+    """The zip only points to the code, which stays in the cache. MiniStack unzips for each cold start, in seconds."""
 
     @classmethod
     def of(cls, options: Options) -> Self:
-        if options.platform == "host":
-            return cls(_HOST_PYTHON, host_architecture(), None)
+        if options.platform in ("host", "linked"):
+            return cls(_HOST_PYTHON, host_architecture(), None, options.platform == "linked")
         return cls(options.python, options.platform, f"{_CPUS[options.platform]}-{_GLIBC}")
 
 
@@ -58,32 +66,40 @@ def build(target: Target, limit: int = LIMIT) -> Path:
     """The zip, in a folder whose name changes whenever its content does."""
     interpreter = _interpreter(target.python)
     pins = sorted({f"{found.name}=={metadata.version(found.name)}" for found in metadata.distributions()})
-    recipe = (target, sys.platform, bool(interpreter), _requirements(), pins, Path(__file__).read_bytes())
+    recipe = (target, sys.platform, bool(interpreter), requirements(), pins, Path(__file__).read_bytes())
     libraries_key = _digest(recipe)
     sources = _our_files()
 
-    def zip_libraries(folder: Path) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            _install(target, pins, Path(scratch, "pins.txt"), Path(scratch, "task"))
-            _append(Path(scratch, "task"), folder / "libraries.zip", interpreter)
+    def fill_libraries(root: Path) -> None:
+        _install(target, pins, root)
+        _compile(root, interpreter)
+
+    def fill_ours(root: Path) -> None:
+        for name, content in sources.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(content)
+        _compile(root, interpreter)
 
     def zip_everything(folder: Path) -> None:
-        libraries = tools.cached(f"libraries/{libraries_key}", zip_libraries)
-        with tempfile.TemporaryDirectory() as scratch:
-            for name, content in sources.items():
-                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(scratch, name).write_bytes(content)
-            shutil.copyfile(libraries / "libraries.zip", folder / "function.zip")
-            _append(Path(scratch), folder / "function.zip", interpreter)
+        libraries = tools.cached(f"libraries/{libraries_key}", lambda at: _append(at / _ZIP, fill_libraries))
+        shutil.copyfile(libraries / _ZIP, folder / _ZIP)
+        _append(folder / _ZIP, fill_ours)
 
-    archive = tools.cached(f"functions/{_digest((libraries_key, sources))}", zip_everything) / "function.zip"
-    tools.prune("libraries", keep=4)
-    tools.prune("functions", keep=8)
+    def link(folder: Path) -> None:
+        fill_ours(folder / "code")
+        with zipfile.ZipFile(folder / _ZIP, "w") as output:
+            output.writestr("tidewheel/__init__.py", _LINK.format(folders=[str(folder / "code"), str(unzipped)]))
+
+    key = _digest((libraries_key, sources))
+    if target.linked:
+        unzipped = tools.cached(f"unzipped/{libraries_key}", fill_libraries)
+        return tools.cached(f"linked/{key}", link, keep=32) / _ZIP
+    archive = tools.cached(f"functions/{key}", zip_everything, keep=8) / _ZIP
     _check_size(archive, limit)
     return archive
 
 
-def _requirements() -> list[str]:
+def requirements() -> list[str]:
     source = Path(tidewheel.__file__).parents[1]
     if source.name == "src":  # In a checkout the installed metadata may be older than the code that we ship.
         ours = tomllib.loads((source.parent / "pyproject.toml").read_text())["project"]["dependencies"]
@@ -92,13 +108,14 @@ def _requirements() -> list[str]:
     return [line for line in ours if re.split(r"[^\w.-]", line)[0] not in _NOT_ON_LAMBDA]
 
 
-def _install(target: Target, pins: Sequence[str], constraints: Path, root: Path) -> None:
-    constraints.write_text("\n".join(pins))
+def _install(target: Target, pins: Sequence[str], root: Path) -> None:
     command: list[str | Path] = ["pip", "install", "--target", root, "--python", sys.executable]
     command += ["--only-binary", ":all:", "--link-mode", "copy", "--no-installer-metadata"]
     if target.wheels:
         command += ["--python-platform", target.wheels, "--python-version", target.python]
-    tools.uv(*command, "--constraints", constraints, *_requirements())
+    with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
+        print(*pins, sep="\n", file=constraints, flush=True)
+        tools.uv(*command, "--constraints", constraints.name, *requirements())
     # The worker installs users' requirements with uv. The other scripts name this machine's interpreter.
     for script in (root / "bin").iterdir():
         if script.name != "uv":
@@ -138,13 +155,17 @@ def _interpreter(version: str) -> str | None:
         return None
 
 
-def _append(root: Path, archive: Path, interpreter: str | None) -> None:
+def _compile(root: Path, interpreter: str | None) -> None:
     if interpreter:
         # Lambda's code folder is read-only, so without this every cold start compiles everything again. A zip does
         # not keep times well enough for Python to check bytecode by them.
         options = ("-q", "-j0", "--invalidation-mode", "unchecked-hash", "-s", root, "-p", "/var/task")
         tools.run(interpreter, "-I", "-m", "compileall", *options, root)
-    with zipfile.ZipFile(archive, "a") as output:
+
+
+def _append(archive: Path, fill: Callable[[Path], None]) -> None:
+    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(archive, "a") as output:
+        fill(root := Path(scratch))
         for path in _files_in(root):
             entry = zipfile.ZipInfo(path.relative_to(root).as_posix())
             entry.external_attr = (0o100755 if path.stat().st_mode & 0o100 else 0o100644) << 16

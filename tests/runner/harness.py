@@ -1,8 +1,10 @@
 """A runner with real blobs, and short ways to give it DAG files and jobs."""
 
+import io
 import os
 import textwrap
 import time
+import zipfile
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -72,6 +74,28 @@ with DAG({dag_id!r}, {arguments}):
         pass
     t(), ok()
 """
+
+
+def wheel(name, version="1.0", requires=(), files=None, scripts=""):
+    module = name.replace("-", "_")
+    info = f"{module}-{version}.dist-info"
+    files = {
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        + "".join(f"Requires-Dist: {each}\n" for each in requires),
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/entry_points.txt": f"[console_scripts]\n{scripts}",
+        **(files or {f"{module}/__init__.py": f"VERSION = {version!r}"}),
+    }
+    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+    return {f"wheels/{module}-{version}-py3-none-any.whl": zipped(files)}
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path, content in files.items():
+            archive.writestr(zipfile.ZipInfo(path), content)
+    return buffer.getvalue()
 
 
 class Bench:

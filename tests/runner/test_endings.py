@@ -12,6 +12,7 @@ import pytest
 from tests.runner.harness import Bench, Recording, eventually, execute, gone, value
 
 from tidewheel import limits
+from tidewheel.authoring import xcom
 from tidewheel.runner import sessions
 
 STUBBORN = """
@@ -138,11 +139,11 @@ def test_a_daemon_dies_with_its_job_and_spares_other_jobs(bench):
 def test_a_parent_that_dies_is_replaced(fresh, victim):
     code = fresh.code("return PARENTS", "PARENTS = [os.getppid(), os.getpid()]")
     with fresh.runner.session() as session:
-        pid = json.loads(value(execute(session, code)))[victim]
+        pid = xcom.plain(value(execute(session, code)))[victim]
         os.kill(pid, signal.SIGKILL)
         eventually(lambda: gone(pid))
         assert execute(session, code)[0].status == "success"
-    assert pid not in json.loads(value(fresh.run(code)))
+    assert pid not in xcom.plain(value(fresh.run(code)))
 
 
 @linux

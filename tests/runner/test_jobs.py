@@ -1,16 +1,16 @@
-import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from tests.runner.harness import dag_file, execute, value
 
+from tidewheel.authoring import xcom
 from tidewheel.model.jobs import Code
 
 
 def twice(bench, code):
     with bench.runner.session() as session:
-        return [json.loads(value(execute(session, code))) for _ in range(2)]
+        return [xcom.plain(value(execute(session, code))) for _ in range(2)]
 
 
 def test_output_of_the_task_and_its_subprocesses_arrives_in_order(bench):
@@ -102,7 +102,7 @@ def test_an_error_of_the_host_arrives_as_itself(bench):
 
 
 def test_a_large_result_arrives_whole(bench):
-    assert json.loads(value(bench.run(bench.code("return 'x' * 10_000_000")))) == "x" * 10_000_000
+    assert xcom.plain(value(bench.run(bench.code("return 'x' * 10_000_000")))) == "x" * 10_000_000
 
 
 @pytest.mark.parametrize("read_at", ["top", "body"])

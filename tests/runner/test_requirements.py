@@ -1,40 +1,18 @@
 import io
-import json
 import tomllib
 import zipfile
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from tests.runner.harness import Bench, dag_file, value
+from tests.runner.harness import Bench, dag_file, value, wheel, zipped
 
 from tidewheel import limits
+from tidewheel.authoring import xcom
 from tidewheel.runner.installing import NEEDED
 from tidewheel.runner.requirements import Requirements
 
 OFFLINE = "--no-index\n--find-links wheels\n"
-
-
-def wheel(name, version="1.0", requires=(), files=None, scripts=""):
-    module = name.replace("-", "_")
-    info = f"{module}-{version}.dist-info"
-    files = {
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-        + "".join(f"Requires-Dist: {each}\n" for each in requires),
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        f"{info}/entry_points.txt": f"[console_scripts]\n{scripts}",
-        **(files or {f"{module}/__init__.py": f"VERSION = {version!r}"}),
-    }
-    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
-    return {f"wheels/{module}-{version}-py3-none-any.whl": zipped(files)}
-
-
-def zipped(files):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for path, content in files.items():
-            archive.writestr(zipfile.ZipInfo(path), content)
-    return buffer.getvalue()
 
 
 LEAF = wheel("leaf", "1.0") | wheel("leaf", "2.0")
@@ -68,7 +46,7 @@ def test_a_cold_worker_gets_packages_bytecode_and_scripts(fresh, tmp_path):
     code, names = installed(fresh, {"requirements.txt": OFFLINE + "tool", "d.py": dag_file(body), **tool, **LEAF})
     assert names == {"tool-1.0", "leaf-2.0"}
     with closing(Bench(tmp_path, cache="another cache")) as cold:
-        assert json.loads(value(cold.run(code))) == [True, "2.0 a b"]
+        assert xcom.plain(value(cold.run(code))) == [True, "2.0 a b"]
 
 
 def test_airflow_and_its_dependencies_are_passed_over_and_providers_are_not(bench):

@@ -1,8 +1,9 @@
-import json
 from contextlib import closing
 
 import pytest
 from tests.runner.harness import Bench, dag_file, value
+
+from tidewheel.authoring import xcom
 
 LIBRARIES = {
     "plain": "",
@@ -26,7 +27,7 @@ def bench(tmp_path, monkeypatch):
 
 
 def settled(bench, code):
-    result = json.loads(value(bench.run(code)))
+    result = xcom.plain(value(bench.run(code)))
     bench.runner.settle()
     return result
 

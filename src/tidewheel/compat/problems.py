@@ -57,10 +57,15 @@ def _missing_module(module: str) -> str:
     if parts[0] != "airflow":
         return f"There is no module {module!r}. Add its package to requirements.txt, or its file to the DAG folder."
     if len(parts) > 2 and parts[1] == "providers" and parts[2] != "standard":
-        package = "-".join(parts[2:4] if parts[2] in ("apache", "cncf", "common", "microsoft") else parts[2:3])
-        return f"There is no module {module!r}. Add apache-airflow-providers-{package} to requirements.txt."
+        return f"There is no module {module!r}. Add {provider_package(module)} to requirements.txt."
     nearest = scope.suggestion(module, hook.table(), "", cutoff=0.92)
     return f"Tidewheel has no {module}. {nearest or 'Remove the import, or do without it.'}"
+
+
+def provider_package(module: str) -> str:
+    parts = module.split(".")[2:]
+    nested = parts[0] in ("apache", "atlassian", "cncf", "common", "dbt", "ibm", "microsoft")
+    return "-".join(["apache-airflow-providers", *parts[: 1 + nested]])
 
 
 def _missing_name(module: str, name: str) -> str:
