@@ -3,10 +3,12 @@
 from collections import Counter
 
 from tests.simulator import oracle
+from tests.simulator.ledger import Ledger
 
 from tidewheel.engine import catalog, keys
 from tidewheel.engine.records import members
 from tidewheel.engine.run import Run
+from tidewheel.engine.timing import GRACE, SKEW
 from tidewheel.engine.world import World
 from tidewheel.model.states import SETTLED, SUSPENDED, RunState, TaskState
 
@@ -24,13 +26,18 @@ class Auditor:
         # Reads from here are not the engine's, so they go straight to the data.
         self.world = World(cluster.ports())
         self.world.blob = cluster.blobs.data.__getitem__
+        self.ledger = Ledger(cluster, self.world)
+        self.debts, self.late = set(), set()
 
     def observe(self, key, before, after):
         if key == keys.CATALOG:
             entries = catalog.manifest_in(self.world, after).entries
             self.most_runs |= {dag_id: entry.profile.max_active_runs for dag_id, entry in entries.items()}
+            pair = {entries[name].profile.description if name in entries else None for name in ("left", "right")}
+            assert len(pair) == 1, "half of a push went live"
         if keys.kind(key) != "run":
             return
+        assert "head" in after, "a deleted run came back as a fragment"
         run = Run(self.world, *keys.run_ids(key), after)
         old, records = self.records.get(key, {}), run.plan.records
         previous = self.runs.get(key)
@@ -39,6 +46,7 @@ class Auditor:
         if previous and previous.epoch == run.epoch:
             assert previous.head == run.head, "a run's version changed"
             assert not previous.state.ended or previous.state is run.state, "a run ended twice"
+            assert all(after.get(name) == before[name] for name in ("start", "end") if name in before), "a time moved"
             assert old.keys() <= records.keys(), "a record was lost"
             for ref, record in records.items():
                 if (was := old.get(ref)) is None or was.folded() != record.folded():
@@ -49,7 +57,34 @@ class Auditor:
             assert run.epoch == previous.epoch + 1, "two edits shared an epoch"
             if previous.head.version == run.head.version:
                 assert all(records[ref].turn == was.turn for ref, was in old.items()), "an edit lost a turn"
+            assert not (run.state.ended and run.plan.running), "a run was ended with a task running"
         self.check_limits(run)
+        self.check_due(run)
+        if previous:
+            self.check_debts(previous, run)
+
+    def check_due(self, run):
+        """Whatever could be dropped by a worker that dies is looked at again within minutes."""
+        leases = [each.lease for each in (*run.plan.running.values(), *run.debts().values())]
+        if leases:
+            latest = max(self.cluster.kernel.now, min(leases)) + GRACE + SKEW
+            assert run.item["due"] <= latest, "a dead worker would go unnoticed"
+        lanes = [record.lane for record in run.plan.running.values()]
+        assert len(set(lanes)) == len(lanes), "two tasks share a lane"
+
+    def check_debts(self, previous, run):
+        owed, now = previous.debts(), self.cluster.kernel.now
+        for name, debt in run.debts().items():
+            if name in owed:
+                assert debt.holder == owed[name].holder or owed[name].lease < now, (
+                    "a callback was taken from its worker"
+                )
+                continue
+            assert name not in self.debts, "a debt that was paid came back"
+            self.debts.add(name)
+            for node in members(int.from_bytes(debt.late)) if debt.kind == "sla_miss" else ():
+                assert not run.state.ended and (run.key, node) not in self.late, "a miss was reported needlessly"
+                self.late.add((run.key, node))
 
     def check_step(self, run, ref, was, now):
         node, name = run.layout.nodes[ref[0]], f"{run.dag_id} {run.run_id} {run.label(ref)}: {was} -> {now}"
@@ -62,7 +97,7 @@ class Auditor:
                 assert node.container and (run.key, ref, turn) not in self.adopted, f"a claim was stolen: {name}"
                 self.adopted.add((run.key, ref, turn))
         elif now.state is TaskState.RUNNING:
-            assert run.state is RunState.RUNNING, name
+            assert run.state is RunState.RUNNING and now.epoch == run.epoch, name
             assert (now.turn, now.tries) == (turn + 1, tries + (fresh or was.state not in SUSPENDED)), name
             assert now.tries - now.cleared_tries <= node.retry.retries + 1, f"one try too many: {name}"
             if fresh:

@@ -9,7 +9,7 @@ from tests.simulator.fargate import Fargate
 from tests.simulator.kernel import Kernel
 from tests.simulator.lambdas import TIME_LIMIT, Account, Lambdas
 
-from tidewheel.engine import messages
+from tidewheel.engine import keys, messages
 from tidewheel.engine.core import Engine
 from tidewheel.engine.ports import Channel, Ports
 from tidewheel.engine.timing import MINUTE, SECOND, as_date, as_time
@@ -21,6 +21,7 @@ from tidewheel.model.views import TriggerRequest
 from tidewheel.service.core import Service
 
 START = datetime(2026, 1, 5, 12, 0, 7, tzinfo=UTC)
+_WOKEN = {"run", "dag", "gate", "event", "mailbox", "backfill", "catalog"}
 
 
 class Cluster:
@@ -34,13 +35,17 @@ class Cluster:
         self.jobs, self.alerts = [], []
         self.files, self._uploads = {}, 0
         self.lambdas = Lambdas(self.kernel, account or Account(), self._boot)
-        self.fargate = Fargate(self.kernel, lambda message: Worker(Engine(self.ports()), self, self).adopt(message))
+        self.fargate = Fargate(self.kernel, lambda message: Worker(self.engine(), self, self).adopt(message))
         self.ticking, self.keep = True, None
         self.service = Service(self.ports(), "tester")
+        self.store.observers.append(self._echo)
         self.kernel.after(0, self._tick)
 
     def ports(self):
         return Ports(self.store, self.queue, self.blobs, ports.Clock(self.kernel))
+
+    def engine(self):
+        return Engine(self.ports())
 
     @property
     def now(self):
@@ -63,7 +68,7 @@ class Cluster:
     def insist(self, request, done=lambda: None):
         """As a sender does who must be acknowledged: again and again, until a call returns."""
         self.kernel.spawn(
-            lambda: request(Engine(self.ports())),
+            lambda: request(self.engine()),
             lambda error: self.kernel.after(SECOND, lambda: self.insist(request, done)) if error else done(),
         )
 
@@ -126,7 +131,7 @@ class Cluster:
     # What AWS does.
 
     def _boot(self, function):
-        engine = Engine(self.ports())
+        engine = self.engine()
         if function == "scheduler":
             return lambda: engine.tick(self.keep)
         if function == "router":
@@ -140,6 +145,16 @@ class Cluster:
         if self.ticking and not kernel.chance(kernel.faults.miss_tick):
             for _ in range(1 + kernel.chance(kernel.faults.repeat)):
                 kernel.after(kernel.rng.randrange(MINUTE), lambda: self.lambdas.invoke("scheduler", lambda f: f()))
+
+    def _echo(self, key, before, after):
+        kind, rng = keys.kind(key), self.kernel.rng
+        if kind in _WOKEN and key.sort[:2] not in ("w/", "x/") and self.kernel.chance(self.kernel.faults.echo):
+            stale = [messages.Wake(*key).envelope(Channel.CONTROL)]
+            if kind == "run":
+                stale.append(messages.Work(*keys.run_ids(key), rng.randrange(2)).envelope(Channel.WORK))
+            elif kind == "catalog":
+                stale = [messages.Publish(self.kernel.now).envelope(Channel.WORK)]
+            self.kernel.after(rng.randrange(10), lambda: self._arrive(rng.choice(stale)))
 
     def _arrive(self, envelope):
         if envelope.channel is Channel.ALERTS:

@@ -61,14 +61,14 @@ def random_nodes(rng):
 class Script:
     """User code whose behaviour is fixed by the seed, the instance and the try, and which checks what it is given."""
 
-    def __init__(self, seed, graph_of):
-        self.seed, self.graph_of = seed, graph_of
+    def __init__(self, seed, graph_of, hurried):
+        self.seed, self.graph_of, self.hurried = seed, graph_of, hurried
         self.started = set()
 
     def __call__(self, job, host):
         identity = job.run.dag_id, job.run.run_id, job.task_id, job.map_index, job.try_number, job.memo
         rng = random.Random(repr((self.seed, identity)))
-        duration = rng.choice([0, 1, 5, 5, 5, 20, 20, 300, 3000, 45_000])
+        duration = rng.choice([0, 1, 5, 5, 5, 20, 20, 300, *(() if self.hurried else (3000, 45_000))])
         if job.callback:
             return duration, Outcome("failed", "Oops.") if rng.random() < 0.1 else Outcome("success")
         assert identity not in self.started, f"a try started twice: {identity}"
@@ -88,7 +88,8 @@ class Script:
             return Outcome("failed", "Oops.", final=rng.random() < 0.2) if rng.random() < 0.7 else Outcome("skipped")
         wait = {"status": "suspended", "xcoms": {"pokes": str(pokes + 1)}}
         if node.operator == "sensor" and pokes < 3 and rng.random() < 0.7:
-            return Outcome(**wait, suspension=Suspension(rng.choice([0.1, 5, 60, 1200]), b"%d" % (pokes + 1)))
+            seconds = rng.choice([0, 0, 0, 0.1, 1200] if self.hurried else [0.1, 5, 60, 1200])
+            return Outcome(**wait, suspension=Suspension(seconds, b"%d" % (pokes + 1)))
         if node.operator == "parent":
             child_id = f"{job.run.run_id.replace('__', '-')}.{job.try_number}"
             child = host.run("child", child_id) or host.trigger(TriggerRequest("child", child_id, reset=True))

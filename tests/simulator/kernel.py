@@ -21,6 +21,10 @@ class Faults:
     kill: float = 0
     stall: float = 0
     """The process freezes, for up to three leases."""
+    hiccup: float = 0
+    """The process pauses for long enough that others get several calls in."""
+    echo: float = 0
+    """A write is followed by messages about its item, as if old ones had come late."""
     throttle: float = 0
     lose_reply: float = 0
     land_late: float = 0
@@ -41,6 +45,7 @@ class Faults:
         calls = dict.fromkeys(("kill", "stall", "land_late"), 0.01) | {"throttle": 0.05, "lose_reply": 0.08}
         others = dict.fromkeys(("drop", "repeat", "delay", "stale_index", "miss_tick", "crowded"), 0.3)
         chances = {name: rng.random() * most for name, most in (calls | others).items() if rng.random() < 0.6}
+        chances |= {"hiccup": rng.choice([0, 0.1, 0.3]), "echo": rng.choice([0, 0.1, 0.3])}
         return cls(**chances, skew=rng.choice([0, 2000]))
 
 
@@ -124,4 +129,7 @@ class Kernel:
         if getattr(process, "killed", False) or point == self.crash_at or self.chance(self.faults.kill):
             process.killed = self.crashed = True
             raise Killed
-        self.wait(self.rng.randint(1000, 180_000) if self.chance(self.faults.stall) else self.latency(name))
+        if self.chance(self.faults.stall):
+            self.wait(self.rng.randint(1000, 180_000))
+        else:
+            self.wait(round(1000 ** self.rng.random()) if self.chance(self.faults.hiccup) else self.latency(name))

@@ -7,7 +7,6 @@ import argparse
 import json
 import re
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
@@ -16,49 +15,76 @@ from tests.simulator.scenario import play
 
 from tidewheel.engine.draft import Draft
 from tidewheel.engine.world import World
+from tidewheel.local.store import SqliteStore
 
 RECORD = Path(__file__).with_name("mutants.json")
 _KINDS = {r"t[\d_]+": "record", r"L\d+": "lane", r"g[01]": "generation", r"O.*": "debt", r"W.*": "watch"}
 
 
-def _name(field, depth=2):
-    """A condition is known by the function that sets it and the kind of field that it is on."""
-    frame = sys._getframe(depth)
-    while frame.f_code.co_name.startswith("<"):
-        frame = frame.f_back
-    kind = next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, field)), field)
-    return f"{Path(frame.f_code.co_filename).stem}.{frame.f_code.co_name}: {kind}"
+class Expected(dict):
+    """The fields that a write expects, and for each the conditions that ask for it."""
+
+    def __init__(self):
+        self.askers = {}
 
 
-@contextmanager
-def without(condition):
-    """Gives the set of the conditions that are met with meanwhile."""
-    seen, write, unchanged, init = set(), World.write, Draft.unchanged, Draft.__init__
+class Mutation:
+    """The engine without one condition, which is known by the function that sets it and its kind of field."""
 
-    def stays(name):
-        seen.add(name)
-        return name != condition
+    def __init__(self, removed=None):
+        self.removed = removed
+        self.met, self.decisive = set(), set()
+        """The conditions that writes had; and those that were, at some time, all that stopped a write."""
 
-    def weak_write(world, key, expect, change, until=None):
-        # A draft's conditions have been sifted as they were added.
-        if sys._getframe(1).f_code is not Draft.commit.__code__:
-            expect = {field: value for field, value in expect.items() if stays(_name(field, 3))}
-        return write(world, key, expect, change, until)
+    def add(self, expected, fields, frame):
+        for field, value in fields.items():
+            kind = next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, field)), field)
+            name = f"{Path(frame.f_code.co_filename).stem}.{frame.f_code.co_name}: {kind}"
+            self.met.add(name)
+            if name != self.removed:
+                expected[field] = value
+                expected.askers.setdefault(field, set()).add(name)
+        return expected
 
-    def weak_unchanged(draft, *fields):
-        unchanged(draft, *[field for field in fields if stays(_name(field, 3))])
+    @contextmanager
+    def applied(self):
+        write, init, store = World.write, Draft.__init__, SqliteStore.write
 
-    def weak_init(draft, run, now):
-        init(draft, run, now)
-        if not stays("draft.__init__: epoch"):
-            del draft.expect["epoch"]
+        def weak_write(world, key, expect, change, until=None):
+            sifted = expect if isinstance(expect, Expected) else self.add(Expected(), expect, sys._getframe(1))
+            return write(world, key, sifted, change, until)
 
-    with patch.object(World, "write", weak_write), patch.multiple(Draft, unchanged=weak_unchanged, __init__=weak_init):
-        yield seen
+        def weak_init(draft, run, now):
+            init(draft, run, now)
+            draft.expect = self.add(Expected(), draft.expect, type("Frame", (), {"f_code": init.__code__}))
+
+        def weak_unchanged(draft, *names):
+            self.add(draft.expect, {name: draft.run.item.get(name) for name in names}, sys._getframe(1))
+
+        def watched(sqlite, key, expect, change):
+            ok, item = written = store(sqlite, key, expect, change)
+            unmet = {
+                name for field in expect if not ok and item.get(field) != expect[field] for name in expect.askers[field]
+            }
+            self.decisive |= unmet if len(unmet) == 1 else set()
+            return written
+
+        with (
+            patch.object(World, "write", weak_write),
+            patch.object(SqliteStore, "write", watched),
+            patch.multiple(Draft, unchanged=weak_unchanged, __init__=weak_init),
+        ):
+            yield self
+
+
+def survey(seed):
+    with Mutation().applied() as whole:
+        play(seed)
+    return whole
 
 
 def notices(condition, seed):
-    with without(condition):
+    with Mutation(condition).applied():
         try:
             play(seed)
         except Exception:
@@ -66,30 +92,27 @@ def notices(condition, seed):
     return False
 
 
-def conditions(seeds):
-    with without(None) as seen:
-        for seed in seeds:
-            play(seed)
-    return seen
-
-
-def hunt(condition, seeds):
-    return next((seed for seed in seeds if notices(condition, seed)), None)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=5000, help="the most seeds to try on each")
-    parser.add_argument("--jobs", type=int, help="processes; by default one a core")
+    parser.add_argument("--count", type=int, default=20_000, help="the most seeds to try")
     options = parser.parse_args()
-    record = json.loads(RECORD.read_text())
-    names = sorted(conditions(range(200)))
-    seeds = [[record.get(name) or 0, *range(options.count)] for name in names]
-    with ProcessPoolExecutor(options.jobs) as pool:
-        found = {}
-        for name, found[name] in zip(names, pool.map(hunt, names, seeds), strict=True):
-            print(f"{name:45} {'not noticed' if found[name] is None else f'seed {found[name]}'}", flush=True)
-    RECORD.write_text(json.dumps(found, indent=2) + "\n")
+    found = {name: seed for name, seed in json.loads(RECORD.read_text()).items() if notices(name, seed)}
+    met, tries = set(), {}
+    for seed in range(options.count):
+        whole = survey(seed)
+        met |= whole.met
+        # Without a condition that never decided anything, the seed would play out the same.
+        for name in whole.decisive - found.keys():
+            tries[name] = tries.get(name, 0) + 1
+            if notices(name, seed):
+                found[name] = seed
+                RECORD.write_text(json.dumps(found, indent=2, sort_keys=True) + "\n")
+        if seed >= 200 and met <= found.keys():
+            break
+    for name in sorted(met - found.keys()):
+        print(f"Not noticed: {name}, though it stopped a write in {tries.get(name, 0)} seeds")
+    print(f"{len(met & found.keys())} of {len(met)} conditions are noticed when removed")
+    sys.exit(not met <= found.keys())
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import string
 from collections import Counter
+from copy import copy
 
 from tidewheel.engine.ports import MAX_DELAY, MAX_FIELDS, Key
 from tidewheel.errors import Unavailable
@@ -58,7 +59,7 @@ class Store:
 
     def write(self, key, expect, change):
         assert len(expect) + len(change) <= MAX_FIELDS
-        expect, change = dict(expect), dict(change)
+        expect, change = copy(expect), dict(change)
 
         def write():
             before = self.real.get(key)

@@ -11,6 +11,7 @@ from tests.simulator.cluster import Cluster
 from tests.simulator.dags import POOLS, Script, chain, dag, random_nodes
 from tests.simulator.kernel import Faults
 from tests.simulator.lambdas import ROOMY, Account
+from tests.simulator.races import RACES
 from tests.simulator.reckoning import reckon, reckon_expiry
 
 from tidewheel.engine import catalog, keys, retention
@@ -37,10 +38,12 @@ class Scenario:
         self.rng = rng = cluster.kernel.rng
         self.faults = Faults.drawn(rng) if faults is None else faults
         self.auditor = Auditor(cluster, POOLS)
-        cluster.script = Script(seed, self.graph_of)
+        self.racing = seed % 2 == 0
+        cluster.script = Script(seed, self.graph_of, self.racing)
         self.unanswered = 0
-        self.agenda = []
-        """What is to happen in the next storm, each with its delay."""
+        self.finally_ = []
+        """What puts things right once the storm has passed, such as unpausing."""
+        self._agenda = []
         self.triggered, self.events, self.slots = [], [], []
         self.graphs = {}
 
@@ -51,7 +54,7 @@ class Scenario:
     def play(self, features=None):
         cluster, rng = self.cluster, self.rng
         known = [Scenario.manual, Scenario.scheduled, Scenario.files, Scenario.assets, Scenario.family]
-        for feature in features or rng.sample(known, rng.choice([1, 1, 2])):
+        for feature in features or ([rng.choice(RACES)] if self.racing else rng.sample(known, rng.choice([1, 1, 2]))):
             feature(self)
         for pool, size in POOLS.items():
             cluster.service.pools.set(pool, size)
@@ -65,17 +68,28 @@ class Scenario:
 
     def weather(self):
         cluster = self.cluster
-        while self.agenda:
-            cluster.kernel.after(*self.agenda.pop())
+        agenda, self._agenda = self._agenda, None
+        for delay, action in agenda:
+            self.at(delay, action)
         cluster.kernel.faults = self.faults
         cluster.run(self.storm / 1000)
         cluster.kernel.faults = Faults()
         for _ in range(600):
             cluster.run(5 * 60)
-            if self.is_quiet():
+            if self.finally_ and not self.unanswered:
+                self.finally_.pop()()
+            elif self.is_quiet():
                 break
         else:
             raise AssertionError(f"stranded: {self.busy_keys()}")
+        self._agenda = []
+
+    def at(self, delay, action):
+        """Counted from the start of the next storm; or from now, during one."""
+        if self._agenda is None:
+            self.cluster.kernel.after(delay, action)
+        else:
+            self._agenda.append((delay, action))
 
     def expire(self):
         """Old runs are deleted while someone clears them."""
@@ -113,7 +127,7 @@ class Scenario:
 
         for _ in range(times):
             self.unanswered += 1
-            self.agenda.append((self.rng.randrange(within), lambda: self.cluster.insist(request, answered)))
+            self.at(self.rng.randrange(within), lambda: self.cluster.insist(request, answered))
 
     def as_user(self, action, within=None):
         self.later(lambda engine: action(Service(engine.world.ports)), within or self.storm)
@@ -121,9 +135,9 @@ class Scenario:
     def add(self, dag_id, *nodes, **fields):
         rng = self.rng
         limits = {"max_active_runs": rng.choice([1, 2, 16]), "max_active_tasks": rng.choice([1, 3, 16, 16])}
-        self.graphs[dag_id] = dag(dag_id, *nodes, paused_at_creation=False, **limits | fields)
+        self.graphs[dag_id] = dag(dag_id, *nodes, **limits | {"paused_at_creation": False} | fields)
 
-    def start_runs(self, dag_id, count):
+    def start_runs(self, dag_id, count, within=None):
         for number in range(count):
             self.triggered.append((dag_id, f"r{number}"))
 
@@ -131,16 +145,15 @@ class Scenario:
                 with suppress(Conflict):
                     service.runs.trigger(TriggerRequest(dag_id, run_id))
 
-            self.as_user(trigger, within=self.rng.choice([5, self.storm]))
+            self.as_user(trigger, within or self.rng.choice([5, self.storm]))
 
     def pause_a_while(self, dag_id):
         def pause():
             self.cluster.service.dags.pause(dag_id)
             self.as_user(lambda service: service.dags.unpause(dag_id))
-            self.cluster.kernel.after(*self.agenda.pop())
 
         if self.rng.random() < 0.3:
-            self.agenda.append((self.rng.randrange(self.storm), pause))
+            self.at(self.rng.randrange(self.storm), pause)
 
     # The features. Each adds DAGs and the things that happen to them.
 
@@ -161,7 +174,7 @@ class Scenario:
             graph = self.graphs["manual"]
             newer = replace(graph, nodes=(*graph.nodes, Node("added", "plain", upstream=(0,))))
             change = {"broken": ["manual.py"]} if rng.random() < 0.3 else {}
-            self.agenda.append((rng.randrange(self.storm), lambda: self.cluster.upload(newer, wait=False, **change)))
+            self.at(rng.randrange(self.storm), lambda: self.cluster.upload(newer, wait=False, **change))
         for _ in range(rng.choice([0, 0, 1, 4])):
             self.as_user(self.random_edit(f"r{rng.randrange(count)}"), within=rng.choice([200, 20_000, self.storm]))
 
@@ -199,7 +212,7 @@ class Scenario:
             self.slots[:0] = [first + n * _STEP for n in range(3)]
             self.as_user(lambda s: s.backfills.begin(s.backfills.prepare("scheduled", first, end, reprocess, 2)))
 
-    def files(self, most=15):
+    def files(self, most=15, within=None):
         rng = self.rng
         listener = Listener("file", "in/*", window=rng.choice([0, 1, 60]), max_events=rng.choice([None, 4]))
         for dag_id in ("files-a", "files-b")[: rng.randint(1, 2)]:
@@ -209,7 +222,9 @@ class Scenario:
             event = Event(f"e{number}", "file", f"in/{number}", {"number": number})
             self.events.append(number)
             self.later(
-                lambda engine, e=event: engine.accept(e), rng.choice([50, 3000, self.storm]), rng.choice([1, 1, 3])
+                lambda engine, e=event: engine.accept(e),
+                within or rng.choice([50, 3000, self.storm]),
+                rng.choice([1, 1, 3]),
             )
 
     def assets(self, most=4):
@@ -218,12 +233,12 @@ class Scenario:
         self.add("consumer", Node("use", "plain"), assets=AssetCondition(rng.choice(["all", "any"]), ("x", "y")))
         self.start_runs("producer", rng.randint(1, most))
 
-    def family(self, most=3):
+    def family(self, most=3, within=None):
         self.add(
             "parent", Node("start", "parent", sensor=True, retry=Retry(1, 1)), Node("then", "plain", upstream=(0,))
         )
         self.add("child", *chain(3, operator="plain"))
-        self.start_runs("parent", self.rng.randint(1, most))
+        self.start_runs("parent", self.rng.randint(1, most), within)
 
 
 def play(seed):

@@ -22,9 +22,9 @@ def test_a_seed_replays_exactly():
 
 
 def test_every_write_condition_is_on_record():
-    assert mutants.conditions(range(100)) <= RECORD.keys(), STALE
+    assert set().union(*(mutants.survey(seed).met for seed in range(100))) <= RECORD.keys(), STALE
 
 
 @pytest.mark.parametrize("condition", RECORD)
 def test_removing_a_write_condition_is_noticed(condition):
-    assert mutants.hunt(condition, [RECORD[condition], *range(200)]) is not None, STALE
+    assert mutants.notices(condition, RECORD[condition]), STALE

@@ -1,0 +1,113 @@
+"""Past one machine: the real engine in the simulator, with AWS's published latencies, caps and ramp. Simulated."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from datetime import timedelta
+from statistics import median, quantiles
+
+from benchmarks.figures import Figure
+from tests.simulator.cluster import Cluster
+from tests.simulator.dags import dag, fan
+from tests.simulator.lambdas import ROOMY, Account
+
+from tidewheel.model.graph import Node, Width
+from tidewheel.model.jobs import Outcome, Suspension
+from tidewheel.schedule.spec import Cron, Schedule
+
+LATENCIES = {
+    "get": (4, 20),
+    "query": (5, 25),
+    "write": (7, 35),
+    "blob": (25, 100),
+    "send": (10, 50),
+    "deliver": (16, 105),
+    "cold start": (900, 1500),
+    "job": (0.1, 0.2),
+}
+"""The median and the 99th percentile, in milliseconds."""
+SUCCESS = Outcome("success")
+
+
+def on_aws(account: Account) -> Cluster:
+    cluster = Cluster(account=account)
+
+    def latency(name: str) -> int:
+        middle, tail = LATENCIES[name]
+        taken = cluster.kernel.rng.lognormvariate(math.log(middle), math.log(tail / middle) / 2.326)
+        # The kernel waits on both sides of a call.
+        return round(taken if name in ("deliver", "cold start") else taken / 2)
+
+    cluster.kernel.latency = latency
+    return cluster
+
+
+def hottest(cluster: Cluster) -> str:
+    caps = {"read": 3000, "write": 1000}
+    (kind, partition), units = max(cluster.store.peaks.items(), key=lambda peak: peak[1] / caps[peak[0][0]])
+    return f"`{partition.partition('/')[0]}`, at {units / caps[kind]:.0%} of its {kind} cap"
+
+
+def due_together(count: int, account: Account, name: str) -> Iterator[Figure]:
+    cluster = on_aws(account)
+    schedule = Schedule(Cron(("0 13 * * *",), intervals=False), start=cluster.now)
+    cluster.upload(*(dag(f"d{number}", schedule=schedule) for number in range(count)))
+    cluster.run(3000)
+    cluster.lambdas.chill()
+    cluster.store.peaks.clear()
+    cluster.run(1800)
+    runs = [run for number in range(count) for run in cluster.runs(f"d{number}")]
+    assert [run.state for run in runs] == ["success"] * count
+    late = [(run.ended_at - run.run_after).total_seconds() for run in runs]
+    detail = f"median {median(late):.1f} s; hottest key {hottest(cluster)}"
+    yield Figure(f"{count:,} DAGs due in one minute, {name}: the last has ended after", max(late), "s", detail)
+
+
+def waiting(runs: int, sensors: int, interval: int) -> Iterator[Figure]:
+    cluster = on_aws(ROOMY)
+    poked: dict[object, int] = {}
+    late: list[float] = []
+
+    def poke(job, host):  # type: ignore[no-untyped-def]
+        now, sensor = cluster.kernel.now, (job.run.dag_id, job.map_index)
+        if sensor in poked:
+            late.append((now - poked[sensor]) / 1000 - interval)
+        poked[sensor] = now
+        cluster.jobs.clear()
+        return 30, Outcome("suspended", suspension=Suspension(interval))
+
+    cluster.script = poke
+    node = Node("wait", sensor=True, width=Width("literal", sensors))
+    cluster.upload(*(dag(f"d{number}", node) for number in range(runs)))
+    cluster.run(120)
+    for number in range(runs):
+        cluster.trigger(f"d{number}")
+    cluster.run(3600, until=lambda: len(poked) == runs * sensors)
+    cluster.store.units.clear()
+    cluster.store.peaks.clear()
+    late.clear()
+    cluster.run(3600, until=lambda: len(late) >= 1.5 * runs * sensors)
+    units = cluster.store.units["write"] / len(late)
+    detail = f"median {median(late):.1f} s; {units:.1f} write units a poke; hottest key {hottest(cluster)}"
+    name = f"{runs:,} runs of {sensors:,} sensors that poll every {interval} s: 99% of pokes are late by at most"
+    yield Figure(name, quantiles(late, n=100)[98], "s", detail)
+
+
+def wide(account: Account, name: str) -> Iterator[Figure]:
+    cluster = on_aws(account)
+    cluster.script = lambda job, host: (10_000 if job.task_id.startswith("m") else 5, SUCCESS)
+    cluster.upload(dag("wide", *fan(125), max_active_tasks=128))
+    cluster.run(600)
+    cluster.lambdas.chill()
+    run = cluster.finish("wide", cluster.trigger("wide"))
+    taken: timedelta = run.ended_at - run.queued_at
+    yield Figure(f"125 parallel 10-second tasks from cold, {name}", taken.total_seconds(), "s")
+
+
+def measure() -> Iterator[Figure]:
+    yield from wide(ROOMY, "through SQS")
+    yield from wide(dataclasses.replace(ROOMY, burst=True), "with `burst`")
+    yield from due_together(1000, Account(), "default stack")
+    yield from due_together(1000, ROOMY, "raised concurrency")
+    yield from waiting(1000, 100, 60)
+    yield from waiting(10, 10_000, 60)
