@@ -34,8 +34,16 @@ class AwsVault:
         self._prefixes = prefixes
 
     def get(self, kind: SecretKind, name: str) -> str | None:
-        value = self._parameter(kind, name)
-        return self._secret(kind, name) if value is None else value
+        try:
+            value = self._parameter(kind, name)
+            return self._secret(kind, name) if value is None else value
+        except Refused as refusal:
+            if name.startswith("/") and "AccessDenied" in refusal.code:
+                raise BadInput(
+                    f"[secrets] backend_kwargs leads to {name}, which the worker may not read. "
+                    f"Give the stack's option {kind}s_prefix the same prefix."
+                ) from refusal
+            raise
 
     def set(self, kind: SecretKind, name: str, value: str | None) -> None:
         path = f"/{self._prefixes[kind]}/{name}"
@@ -72,8 +80,11 @@ class AwsVault:
         paths |= {entry["Name"] for page in secrets for entry in page["SecretList"]}
         return sorted(path.removeprefix(folder) for path in paths if path.startswith(folder))
 
+    def _path(self, kind: SecretKind, name: str) -> str:
+        return name if name.startswith("/") else f"/{self._prefixes[kind]}/{name}"
+
     def _parameter(self, kind: SecretKind, name: str) -> str | None:
-        path = f"/{self._prefixes[kind]}/{name}"
+        path = self._path(kind, name)
         # Unchecked, a name such as `a:1` would select a version of another parameter.
         if not _PARAMETER_NAME.fullmatch(path):
             return None
@@ -84,7 +95,7 @@ class AwsVault:
         return b64decode(value.removeprefix(_ENCODED)).decode() if value.startswith(_ENCODED) else value
 
     def _secret(self, kind: SecretKind, name: str) -> str | None:
-        path = f"{self._prefixes[kind]}/{name}"
+        path = self._path(kind, name)[1:]
         if not _SECRET_NAME.fullmatch(path):
             return None
         reply = self._unless_missing("secretsmanager", "get_secret_value", SecretId=path) or {}

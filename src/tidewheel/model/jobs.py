@@ -186,7 +186,8 @@ SecretKind = Literal["variable", "connection", "webhook"]
 class Vault(Protocol):
     """Where Variables and Connections are kept. A connection is a URI or JSON, as in `AIRFLOW_CONN_*`."""
 
-    def get(self, kind: SecretKind, name: str) -> str | None: ...
+    def get(self, kind: SecretKind, name: str) -> str | None:
+        """A name that starts with a slash is a whole path, which `[secrets] backend_kwargs` gave its prefix."""
 
     def set(self, kind: SecretKind, name: str, value: str | None) -> None:
         """None deletes."""
