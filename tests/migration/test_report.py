@@ -58,7 +58,7 @@ CASES = {
     "computed_variable": ("Variable.get('X'.lower())", "needs", "variable:x"),
     "variable_that_is_set": ("Variable.get('there')", "runs", ""),
     "template": (
-        "BashOperator(task_id='t', bash_command=\"echo {{ var.json.a.b }} {{ conn.db.host }} {{ var.value.get('c', 1) }}\")",
+        "BashOperator(task_id='t', bash_command=\"echo {{ var.json.a.b ~ conn.db.host ~ var.value.get('c', 1) }}\")",
         "needs",
         "variable:a connection:db",
     ),
@@ -138,7 +138,7 @@ CASES = {
     "raises": ("1 / 0", "broken", ""),
     "syntax": ("def (", "broken", ""),
     "poke": (
-        "from airflow.sensors.python import PythonSensor\nPythonSensor(task_id='t', python_callable=int, poke_interval=5)",
+        "from airflow.sensors.python import PythonSensor as S\nS(task_id='t', python_callable=int, poke_interval=5)",
         "runs",
         "",
     ),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -24,6 +25,7 @@ def load(
 ) -> AbstractContextManager[Workbench]:
     from tidewheel.local import oneshot
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     return oneshot.load(path, skip_waits=skip_waits, secrets_from=local_home(home), review=review)
 
 

@@ -12,6 +12,7 @@ from tidewheel.model.jobs import Job, Outcome
 from tidewheel.service.core import Service
 
 _LISTED = 30
+_CODE = (".py", ".sql", ".sh", ".cfg", ".zip", ".yaml", ".yml", ".json", "requirements.txt", ".airflowignore")
 
 
 def _tell(text: str, style: str = "") -> None:
@@ -22,6 +23,7 @@ class Narrator:
     def __init__(self) -> None:
         self._dags: dict[str, tuple[str, int, bool]] = {}
         self._problems: set[Problem] = set()
+        self._loaded = False
 
     def started(self, folder: Path, inbox: Path, home: Path) -> None:
         say(f"DAGs   {folder}\nInbox  {inbox}\nState  {home}\nPress Ctrl-C to stop.", "bold")
@@ -29,7 +31,7 @@ class Narrator:
     def listening(self, hooks: str) -> None:
         _tell(f"Webhooks are at {hooks}NAME. To switch one on: tidewheel webhooks create NAME")
 
-    def published(self, service: Service) -> None:
+    def published(self, service: Service, files: list[str]) -> None:
         dags = {dag.dag_id: dag for dag in service.dags.all()}
         known = {dag_id: (dag.schedule, dag.tasks, dag.outdated) for dag_id, dag in dags.items()}
         changed = [dag for dag_id, dag in dags.items() if self._dags.get(dag_id) != known[dag_id]]
@@ -43,8 +45,13 @@ class Narrator:
             for problem in problems:
                 if problem not in self._problems:
                     _tell(f"{kind}: {problem_line(problem)}", style)
-        _tell(f"Loaded {counted(len(dags), 'DAG')}, with {counted(len(errors), 'error')}.")
-        self._dags, self._problems = known, {*errors, *warnings}
+        problems_now = {*errors, *warnings}
+        # Not for every file: our own output may be going to one in the folder.
+        edited = [file for file in files if file.endswith(_CODE)]
+        if edited or not self._loaded or (known, problems_now) != (self._dags, self._problems):
+            cause = f"{edited[0] if len(edited) == 1 else counted(len(edited), 'file')} changed. " if edited else ""
+            _tell(f"{cause}Loaded {counted(len(dags), 'DAG')}, with {counted(len(errors), 'error')}.")
+        self._dags, self._problems, self._loaded = known, problems_now, True
 
     def dropped(self, key: str, dag_ids: list[str]) -> None:
         _tell(f"{key} arrived for {', '.join(dag_ids)}." if dag_ids else f"{key} arrived, and no DAG listens for it.")

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from tidewheel.migration.project import UNKNOWN
 
 # Lambda's Python runtimes are built on the minimal image of Amazon Linux 2023: bash, coreutils and little else.
-_BASH = """. : [ [[ alias bg bind break builtin caller cd continue declare dirs disown echo enable eval exit export false
-    fg getopts hash jobs kill let local mapfile popd printf pushd pwd read readarray readonly return set shift shopt
-    source test times trap true type typeset ulimit umask unalias unset wait"""
+_BASH = """. : [ [[ alias bg bind break builtin caller cd continue declare dirs disown echo enable eval exit export
+    false fg getopts hash jobs kill let local mapfile popd printf pushd pwd read readarray readonly return set shift
+    shopt source test times trap true type typeset ulimit umask unalias unset wait"""
 _COREUTILS = """arch b2sum base32 base64 basename basenc cat chgrp chmod chown cksum comm cp csplit cut date dd df dir
     dirname du expand expr factor fmt fold groups head id install join link ln logname ls md5sum mkdir mkfifo mktemp mv
     nl nproc numfmt od paste pr printenv readlink realpath rm rmdir seq sha1sum sha256sum sha512sum shred shuf sleep

@@ -90,12 +90,12 @@ class _Installer:
         return [Problem((line := self._requirements.blame(about)).file, line.number, note) for about, note in notes]
 
     def check(self) -> None:
-        sizes = {
-            _name(folder): sum(file.size or 0 for file in Distribution.at(folder).files or ())
-            for folder in self._added()
-        }
         total = sum(path.stat().st_size for path in venvs.contents(self.venv))
         if total > limits.REQUIREMENTS_BYTES:
+            sizes = {
+                _name(folder): sum(os.path.getsize(str(file.locate())) for file in Distribution.at(folder).files or ())
+                for folder in self._added()
+            }
             largest = ", ".join(sorted(sizes, key=sizes.__getitem__, reverse=True)[:5])
             raise _Failure(
                 f"They take {total:,} bytes, and the limit is {limits.REQUIREMENTS_BYTES:,}. "
@@ -139,6 +139,7 @@ class _Installer:
             path = self._workshop / f"{kind}s.txt"
             path.write_text("\n".join(texts).replace(BUNDLE, "./folder"), encoding="utf-8")
             command += [f"--{kind}", path.name]
+        command += ["--prerelease=allow"] * self._requirements.prereleases
         self._run(command + [f"--allow-insecure-host={host}" for host in self._requirements.trusted_hosts])
         for marker in list(venvs.packages(venv).glob(f"*.dist-info/{_BORROWED}")):
             cache.remove(marker.parent)

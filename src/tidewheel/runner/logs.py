@@ -7,6 +7,7 @@ from tidewheel import limits
 
 _HIDDEN = b"***"
 _NOTE_BYTES = 100
+_ENDING_BYTES = 4 * limits.KB
 FLOOD = 8
 """How many times `limits.LOG_BYTES` a job may write before we take it to be writing without end."""
 
@@ -84,7 +85,7 @@ class Log:
         self._tail = bytearray()
         self._written = 0
         self._dropped = 0
-        self._mid_line = False
+        self._ending = b""
 
     @property
     def flooded(self) -> bool:
@@ -92,11 +93,16 @@ class Log:
 
     def write(self, data: bytes) -> None:
         self._written += len(data)
-        self._mid_line = not data.endswith(b"\n")
+        self._ending = (self._ending + data[-_ENDING_BYTES:])[-_ENDING_BYTES:]
         self._keep(self.masker.feed(data))
 
     def say(self, line: str) -> None:
-        self.write(b"\n" * self._mid_line + line.encode(errors="replace") + b"\n")
+        mid_line = self._ending[-1:] not in (b"", b"\n")
+        self.write(b"\n" * mid_line + line.encode(errors="replace") + b"\n")
+
+    def ending(self) -> str:
+        """The last lines, not masked: about as much as a chain of tracebacks takes."""
+        return self._ending.decode(errors="replace")
 
     def close(self) -> None:
         self._keep(self.masker.flush())

@@ -32,6 +32,8 @@ _COMMENT = re.compile(r"(^|\s)#.*")
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
 _INCLUDES = {"-r": False, "--requirement": False, "-c": True, "--constraint": True}
 """Whether the file that each option names holds constraints."""
+_PASSED_ON = (*_INCLUDES, "-i", "--index-url", "--extra-index-url", "--no-index", "--no-binary", "--only-binary")
+_FOR_PIP_ALONE = ("--prefer-binary", "--require-hashes", "--use-deprecated", "--use-feature")
 _AIRFLOW_HOME = re.compile(r"(file://)?/(usr/local|opt)/airflow/")
 _ARCHIVES = (".whl", ".zip", ".tar.gz")
 _EXTRAS = {"aws": "amazon", "s3": "amazon", "gcp": "google", "azure": "microsoft-azure", "mssql": "microsoft-mssql"}
@@ -72,6 +74,7 @@ class Requirements:
     lines: list[Line] = field(default_factory=list)
     """From every file, with those that one file names in another put in place."""
     trusted_hosts: list[str] = field(default_factory=list)
+    prereleases: bool = False
     local: dict[str, str] = field(default_factory=dict)
     """The digests of the wheels and source trees in the bundle that lines point to."""
     _seen: set[tuple[str, bool]] = field(default_factory=set)
@@ -104,8 +107,13 @@ class Requirements:
             self.trusted_hosts.append(value)
         elif name in ("-f", "--find-links"):
             yield f"--find-links {self._pin(file, value)}", value
-        elif name and name not in ("-e", "--editable"):
+        elif name == "--pre":
+            self.prereleases = True
+        elif name in _PASSED_ON:
             yield f"{name} {value}".strip(), value
+        elif name and name not in ("-e", "--editable"):
+            if name not in _FOR_PIP_ALONE:
+                raise Refused(file, number, f"A requirements file has no option {name}. Correct or remove the line.")
         elif re.match(r"[\w+]+://|[./$]|[^@\s]*/", value) or value.endswith(_ARCHIVES):
             yield self._pin(file, value), posixpath.basename(value)
         else:

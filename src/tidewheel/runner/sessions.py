@@ -1,6 +1,7 @@
 """Executing jobs: load the DAG file once, then fork the loaded process for each job."""
 
 import math
+import re
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
@@ -24,6 +25,15 @@ GRACE = 3.0
 _LOADERS = 4
 
 _AT_LIMIT = 'reached Lambda\'s time limit and was stopped. Set queue="fargate" on it to run longer tasks'
+_DENIED = re.compile(
+    r"\bAccessDenied(Exception)?\b|\bis not authorized to perform\b|\bUnauthorizedOperation\b"
+    r"|\((403|AuthorizationError)\) when calling"
+)
+"""How AWS says it. To a HEAD request, S3 answers with the status alone."""
+_GRANT = (
+    "AWS refused a call. Deployed tasks have the worker's role: "
+    "grant it the action with the stack's option task_statements or task_policy_arns."
+)
 
 OpenSite = Callable[[Code, Callable[[Callable[[], Any]], Any]], AbstractContextManager[Site]]
 
@@ -68,6 +78,9 @@ class ForkSession:
         except _Failed as failure:
             log.say(str(failure))
             outcome = replace(failure.outcome, status="failed", error=str(failure), suspension=None)
+        if outcome.status == "failed" and (_DENIED.search(outcome.error or "") or _DENIED.search(log.ending())):
+            log.say(_GRANT)
+            outcome = replace(outcome, error=f"{(outcome.error or '').rstrip('.')}. {_GRANT}")
         log.close()
         return _masked(outcome, log.masker)
 
