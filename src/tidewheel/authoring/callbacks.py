@@ -61,11 +61,11 @@ class BaseNotifier(LoggingMixin):
 
 def pack_exception(error: BaseException) -> bytes:
     try:
-        message = str(error)[:_MESSAGE_LENGTH]
+        message = redact(str(error))[:_MESSAGE_LENGTH]
     except Exception:
         message = ""
     classes = [[cls.__module__, cls.__name__] for cls in type(error).__mro__]
-    return json.dumps({"classes": classes, "message": redact(message)}).encode()
+    return json.dumps({"classes": classes, "message": message}).encode()
 
 
 def unpack_exception(callback: Callback) -> BaseException:
@@ -111,7 +111,7 @@ def call_each(functions: Sequence[Callable[..., Any]], *args: Any) -> Outcome:
             name = getattr(function, "__name__", type(function).__name__)
             log.error("The callback %s failed.", name)
             print_error(error)
-            failure = failure or redact(f"{name}: {summary(error)}")
+            failure = failure or f"{name}: {summary(error)}"
     return Outcome("failed" if failure else "success", failure)
 
 

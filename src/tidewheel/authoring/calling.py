@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import os
 from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
 from typing import Any
@@ -60,6 +61,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul", "index"):
     _forward(_name, getattr(operator, _name))
 for _function in (bool, str, repr, hash, format):
     _forward(_function.__name__, _function)
+_forward("fspath", os.fspath)
 _forward("radd", lambda value, other: other + value)
 _forward("rsub", lambda value, other: other - value)
 

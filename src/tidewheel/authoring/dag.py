@@ -10,6 +10,7 @@ from datetime import datetime, timedelta, tzinfo
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+from tidewheel import limits
 from tidewheel.authoring import dates, scope, topology
 from tidewheel.authoring.arguments import NOTSET, UsedIds, identifier, listed, unknown_argument
 from tidewheel.authoring.exceptions import AirflowDagCycleException, DefinitionError, DuplicateTaskIdFound, TaskNotFound
@@ -124,10 +125,12 @@ class DAG(LoggingMixin):
         """The schedule as plain data, once the graph has been built."""
 
     def _read_dates(self) -> None:
-        start = dates.aware("start_date", self.start_date or self.default_args.get("start_date"))
-        self.zone = start.tzinfo if start and start.tzinfo else dates.default_zone()
-        self.start_date = start if self.start_date else None
-        self.end_date = dates.aware("end_date", self.end_date, self.zone)
+        # Cleared first, so that a date which is refused here is not refused again.
+        start, end, self.start_date, self.end_date = self.start_date, self.end_date, None, None
+        zoned = dates.aware("start_date", start or self.default_args.get("start_date"))
+        self.zone = zoned.tzinfo if zoned and zoned.tzinfo else dates.default_zone()
+        self.start_date = zoned if start else None
+        self.end_date = dates.aware("end_date", end, self.zone)
 
     def _take(self, others: dict[str, Any]) -> None:
         for name, value in others.items():
@@ -246,6 +249,8 @@ class DAG(LoggingMixin):
             self.add_task(task)
 
     def register(self, task: BaseOperator) -> None:
+        if len(self.task_dict) == limits.TASKS_PER_DAG:
+            raise DefinitionError(f"DAG {self.dag_id!r} is past the limit of {limits.TASKS_PER_DAG:,} tasks. Split it.")
         if task.task_id in self.used_ids:
             first = self.task_dict.get(task.task_id)
             where = f" (first on line {first.line})" if first and first.line else ""

@@ -61,7 +61,7 @@ def execute(dag: DAG, job: Job, host: Host) -> Outcome:
             return run_callback(job, job.callback, run)
     except BaseException as error:
         print_error(error)
-        return Outcome("failed", redact(summary(error)))
+        return Outcome("failed", summary(error))
 
 
 @contextmanager
@@ -132,6 +132,9 @@ class _Try:
             finish(hook(context), context)
         try:
             result = self.deferral.carry_out(step)
+        except (Suspend, AirflowRescheduleException):
+            self._save_files()
+            raise
         except SystemExit as request:
             if request.code or task.dag.airflow_version == 3:
                 raise AirflowException(f"The task called sys.exit({request.code!r}).") from request
@@ -140,6 +143,11 @@ class _Try:
         for hook in task.post_execute_hooks:
             finish(hook(context, result), context)
         finish(task.post_execute(context, result), context)  # type: ignore[func-returns-value]
+        self._save_files()
+
+    def _save_files(self) -> None:
+        if self.ti.run_dir:
+            self.ti.run_dir.save()
 
     def _keep(self, task: BaseOperator, result: Any) -> None:
         if not task.do_xcom_push:
@@ -175,7 +183,7 @@ class _Try:
                 log.info("Skipped: %s", error)
                 return Outcome("skipped", skips=tuple(sorted(self.ti.skips)))
         print_error(error)
-        said = redact(summary(error))
+        said = summary(error)
         if "AWS_LAMBDA_FUNCTION_NAME" in os.environ and _DENIED.search(said):
             log.error(_RIGHTS)
             said = f"{said} {_RIGHTS}"

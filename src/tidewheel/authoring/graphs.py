@@ -6,7 +6,6 @@ from typing import Any, get_args
 
 import msgspec
 
-from tidewheel import limits
 from tidewheel.authoring import dates, scheduling, scope, topology
 from tidewheel.authoring.arguments import NOTSET, seconds, whole
 from tidewheel.authoring.assets import Asset, AssetAlias
@@ -57,8 +56,6 @@ def build_graph(dag: DAG, file: str) -> Graph:
 
 
 def _graph(dag: DAG, file: str, notes: list[scope.Note]) -> Graph:
-    if len(dag.task_dict) > limits.TASKS_PER_DAG:
-        raise DefinitionError(f"{len(dag.task_dict):,} tasks are past the limit of {limits.TASKS_PER_DAG:,}. Split it.")
     dag.clock = scheduling.schedule(dag)
     nodes = () if notes else _nodes(dag, notes)
     failures = dag.max_consecutive_failed_dag_runs

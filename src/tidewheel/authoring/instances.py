@@ -22,6 +22,7 @@ from tidewheel.model.views import TaskView, XComRow
 if TYPE_CHECKING:
     from tidewheel.authoring.context import Context
     from tidewheel.authoring.operator import BaseOperator
+    from tidewheel.authoring.run_dir import RunDir
 
 _RUNS_SEARCHED = 100
 """How far back `include_prior_dates` looks."""
@@ -45,6 +46,8 @@ class TaskInstance:
         self.start_date, self.end_date = view.started_at, view.ended_at
         self.task: Any = run.dag.task_dict.get(view.task_id)
         self.pushed: dict[str, str] = {}
+        self.run_dir: RunDir | None = None
+        """Set once the context's `run_dir` has been read."""
 
     def __repr__(self) -> str:
         index = f" map_index={self.map_index}" if self.map_index >= 0 else ""

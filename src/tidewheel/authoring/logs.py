@@ -7,6 +7,7 @@ import traceback
 from types import TracebackType
 from typing import Any
 
+from tidewheel.authoring.masking import redact
 from tidewheel.authoring.settings import conf
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -45,9 +46,9 @@ def log_to_stdout() -> None:
 
 
 def summary(error: BaseException) -> str:
-    """The error in one line of bounded length."""
+    """The error in one line of bounded length. Secrets go first, since reshaping one would disguise it."""
     try:
-        text = " ".join(str(error)[:2000].split())
+        text = " ".join(redact(str(error))[:2000].split())
     except Exception:
         text = ""
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,7 +1,9 @@
 """Which values are secret, and hiding them."""
 
+import json
 import reprlib
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -46,9 +48,17 @@ def redact(item: Any, name: str | None = None, max_depth: int | None = None) -> 
         return item
     if is_sensitive(name):
         return "***"
-    for secret in sorted(runtime.masked(), key=len, reverse=True):
+    for secret in _spellings(runtime.masked()):
         item = item.replace(secret, "***")
     return item
+
+
+@lru_cache(maxsize=1)
+def _spellings(secrets: frozenset[str]) -> list[str]:
+    found = {
+        each for secret in secrets for each in (secret, secret.strip(), repr(secret)[1:-1], json.dumps(secret)[1:-1])
+    }
+    return sorted(filter(str.strip, found), key=len, reverse=True)
 
 
 class _Brief(reprlib.Repr):

@@ -230,6 +230,9 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
 
     def cautions(self) -> Iterator[str]:
         """Warnings to show when the file loads."""
+        for name in ("execute", "success", "failure", "retry", "skipped"):
+            if not all(map(callable, self.callbacks(name))):
+                yield f"on_{name}_callback cannot be called, so it will fail. Pass a function, without calling it."
         if self.run_as_user:
             yield "run_as_user has no effect: every task runs as the worker's user. Remove it."
 

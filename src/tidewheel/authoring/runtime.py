@@ -1,9 +1,12 @@
 """What the runner lends to user code: where secrets are kept, and how to hide them in output."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from tidewheel.authoring.exceptions import AirflowConfigException
+from tidewheel.authoring.settings import conf
 from tidewheel.errors import BadInput
 from tidewheel.model.jobs import SecretKind, Vault
 
@@ -45,8 +48,20 @@ def read(kind: SecretKind, name: str) -> str | None:
     if value is None:
         _uses += 1
         if _vault is not None:
-            return _vault.get(kind, name)
+            # As on Airflow, the backend that the settings name comes before the place where writes go.
+            paths = (*_backend_paths(kind, name), name)
+            return next((found for path in paths if (found := _vault.get(kind, path)) is not None), None)
     return value
+
+
+def _backend_paths(kind: SecretKind, name: str) -> Iterator[str]:
+    options = conf.getjson("secrets", "backend_kwargs", {})
+    if not isinstance(options, dict):
+        raise AirflowConfigException("The setting [secrets] backend_kwargs is not a JSON object. Make it one.")
+    prefix, pattern = options.get(f"{kind}s_prefix"), options.get(f"{kind}s_lookup_pattern")
+    if prefix is not None and (not pattern or re.match(pattern, name, re.IGNORECASE)):
+        separator = options.get("sep", "/")
+        yield "/" + f"{prefix.rstrip(separator)}{separator if prefix else ''}{name}".lstrip("/")
 
 
 def write(kind: SecretKind, name: str, value: str | None) -> None:

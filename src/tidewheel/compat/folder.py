@@ -17,7 +17,7 @@ from tidewheel.authoring.settings import Settings, conf
 from tidewheel.compat import hook
 from tidewheel.compat.ignoring import Rule, is_ignored, read_rules
 
-_NOT_DAGS = frozenset({"plugins", "include", "tests", "setup.py", "conftest.py", "webserver_config.py"})
+_NOT_DAGS = frozenset({"plugins", "include", "tests", "setup.py", "conftest.py", "webserver_config.py", "plugins.zip"})
 """At the top of the folder."""
 _NEVER = frozenset({"__pycache__", "node_modules", "site-packages"})
 
@@ -70,18 +70,35 @@ def _python_files(root: Path, syntax: str) -> Iterator[str]:
             if entry.is_dir():
                 if (prefix or not is_project or name == "dags") and not is_ignored(rules, f"{prefix}{name}/"):
                     pending.append((f"{prefix}{name}/", rules))
-            elif name.endswith(".py") and entry.is_file() and not is_ignored(rules, prefix + name):
+            elif (
+                entry.is_file()
+                and (name.endswith(".py") or _packs_dags(entry))
+                and not is_ignored(rules, prefix + name)
+            ):
                 yield prefix + name
+
+
+def _packs_dags(path: os.DirEntry[str]) -> bool:
+    """Such a file is listed so that loading can refuse it."""
+    if not path.name.endswith(".zip"):
+        return False
+    with suppress(zipfile.BadZipFile, OSError, RuntimeError), zipfile.ZipFile(path) as archive:
+        members = [each for each in archive.infolist() if each.filename.endswith(".py") and "/" not in each.filename]
+        return any(_mentions_dag(archive.read(each)) for each in members if each.file_size <= limits.DAG_FILE_BYTES)
+    return False
 
 
 def _may_hold_dag(path: Path) -> bool:
     try:
-        if path.stat().st_size > limits.DAG_FILE_BYTES:
-            return True
-        text = path.read_bytes().lower()
+        unread = path.suffix == ".zip" or path.stat().st_size > limits.DAG_FILE_BYTES
+        return unread or _mentions_dag(path.read_bytes())
     except OSError:
         # Loading it says what is wrong.
         return True
+
+
+def _mentions_dag(source: bytes) -> bool:
+    text = source.lower()
     return (b"airflow" in text or b"tidewheel" in text) and (b"dag" in text or b"asset" in text)
 
 

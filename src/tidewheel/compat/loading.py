@@ -74,6 +74,8 @@ class _Loader:
     def load(self) -> None:
         if self.errors:
             return
+        if self.path.suffix == ".zip":
+            raise DefinitionError("Zipped DAGs are not loaded. Unpack the file into the DAG folder.")
         if (size := self.path.stat().st_size) > limits.DAG_FILE_BYTES:
             raise DefinitionError(
                 f"The file has {size // limits.MB} MB, past the limit of {limits.DAG_FILE_BYTES // limits.MB} MB. "

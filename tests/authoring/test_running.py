@@ -1,0 +1,177 @@
+"""What tasks do at run time, beyond the recorded cases."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from itertools import pairwise
+
+import pytest
+
+from tidewheel import (
+    DAG,
+    AirflowSkipException,
+    BashOperator,
+    EmptyOperator,
+    Param,
+    PythonOperator,
+    PythonSensor,
+    limits,
+    task,
+    task_group,
+)
+
+
+@dataclass
+class Row:
+    day: date
+    amount: Decimal
+
+
+def passed_on(tidewheel, value):
+    with DAG("xcom", schedule=None) as dag:
+        task(lambda given: given, task_id="take")(task(lambda: value, task_id="give")())
+    return tidewheel.run(dag)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        datetime(2024, 1, 2, 3, tzinfo=UTC),
+        {"a": {1, 2}, "b": b"\0", "c": timedelta(1), "d": float("inf")},
+        [Row(date(2024, 1, 2), Decimal("1.10"))],
+        {"__tidewheel__": "object", "value": {}, "of": "os:system", "version": 0},
+        2**70,
+    ],
+)
+def test_a_value_keeps_its_type(tidewheel, value):
+    assert passed_on(tidewheel, value).results["take"] == value
+
+
+@pytest.mark.parametrize("size", [70 * limits.KB, 500 * limits.KB, 10 * limits.MB])
+def test_a_large_value_is_passed_on(tidewheel, size):
+    assert passed_on(tidewheel, "x" * size).results["take"] == "x" * size
+
+
+def test_a_value_that_cannot_be_kept_names_its_task(tidewheel):
+    error = passed_on(tidewheel, "x" * (limits.XCOM_BYTES + limits.MB)).errors["give"]
+    assert "'give' to 65.0 MB" in error
+    assert "task 'give' cannot be kept" in passed_on(tidewheel, object()).errors["give"]
+
+
+def test_a_join_waits_for_the_chosen_arm(tidewheel):
+    answers = [True, False]
+    with DAG("join", schedule=None) as dag:
+        slow = PythonSensor(task_id="slow", python_callable=answers.pop, poke_interval=600)
+        join = EmptyOperator(task_id="join", trigger_rule="none_failed_min_one_success")
+        task.branch(lambda: "slow", task_id="branch")() >> [slow, EmptyOperator(task_id="other")] >> join
+    run = tidewheel.run(dag)
+    assert run.states == {"branch": "success", "slow": "success", "other": "skipped", "join": "success"}
+    assert run.get_task_instance("join").start_date - run.start_date >= timedelta(seconds=600)
+
+
+def test_each_index_of_a_mapped_group_is_judged_by_its_own_tasks(tidewheel):
+    @task_group
+    def g(side):
+        branch = task.branch(lambda side: f"g.{side}", task_id="branch")(side)
+        join = EmptyOperator(task_id="join", trigger_rule="none_failed_min_one_success")
+        branch >> [EmptyOperator(task_id="left"), EmptyOperator(task_id="right")] >> join
+        task.short_circuit(lambda side: side == "left", task_id="stop")(side) >> EmptyOperator(task_id="after")
+
+    with DAG("groups", schedule=None) as dag:
+        g.expand(side=task(lambda: ["left", "right"], task_id="sides")())
+    states = tidewheel.run(dag).states
+    assert states["g.left"] == states["g.after"] == ["success", "skipped"]
+    assert states["g.right"] == ["skipped", "success"]
+    assert states["g.join"] == ["success", "success"]
+
+
+def test_callbacks_see_each_ending(tidewheel):
+    seen = []
+
+    def note(name):
+        return lambda context: seen.append((name, context["ti"].task_id, str(context.get("exception", ""))))
+
+    def act(ti):
+        raise AirflowSkipException if ti.task_id == "skips" else KeyError(ti.try_number)
+
+    callbacks = {f"on_{name}_callback": note(name) for name in ("execute", "success", "failure", "retry", "skipped")}
+    with DAG("calls", schedule=None, default_args=callbacks, on_failure_callback=note("dag")) as dag:
+        PythonOperator(task_id="fails", python_callable=act, retries=1)
+        PythonOperator(task_id="skips", python_callable=act)
+        BashOperator(task_id="works", bash_command="true", on_success_callback=[lambda _: 1 / 0, note("second")])
+    run = tidewheel.run(dag)
+    assert run.states == {"fails": "failed", "skips": "skipped", "works": "success"}
+    assert [(name, error) for name, task_id, error in seen if task_id == "fails"] == [
+        ("execute", ""),
+        ("retry", "1"),
+        ("execute", ""),
+        ("failure", "2"),
+        ("dag", ""),
+    ]
+    assert {("skipped", "skips", ""), ("second", "works", "")} <= set(seen)
+    assert "ZeroDivisionError" in run.log("works")
+
+
+def test_retries_back_off_up_to_their_cap(tidewheel):
+    times = []
+    with DAG("backoff", schedule=None) as dag:
+
+        @task(retries=4, retry_delay=100, retry_exponential_backoff=True, max_retry_delay=timedelta(seconds=500))
+        def fail():
+            times.append(tidewheel.now.timestamp())
+            raise ValueError
+
+        fail()
+    assert tidewheel.run(dag).tries == {"fail": 5}
+    gaps = [round(later - earlier) for earlier, later in pairwise(times)]
+    assert 100 <= gaps[0] <= 200 <= gaps[1] <= 400 <= gaps[2] <= gaps[3] == 500
+
+
+def test_conf_that_breaks_a_params_schema_starts_no_run(tidewheel):
+    with DAG("params", schedule=None, params={"n": Param(1, type="integer", maximum=5)}) as dag:
+        BashOperator(task_id="t", bash_command="echo {{ params.n }}")
+    assert tidewheel.run(dag, conf={"n": 5}).results == {"t": "5"}
+    with pytest.raises(Exception, match="maximum of 5"):
+        tidewheel.run(dag, conf={"n": 6})
+
+
+def test_earlier_runs_can_be_read(tidewheel):
+    with DAG("history", schedule=None) as dag:
+
+        @task
+        def count(ti, prev_execution_date_success):
+            return [(ti.xcom_pull("count", include_prior_dates=True) or [0])[0] + 1, prev_execution_date_success]
+
+        count()
+    assert tidewheel.run(dag, logical_date="2024-01-01").results["count"] == [1, None]
+    assert tidewheel.run(dag, logical_date="2024-01-02").results["count"] == [2, datetime(2024, 1, 1, tzinfo=UTC)]
+
+
+def test_files_in_run_dir_follow_the_run(tidewheel):
+    def shell(name, command):
+        return BashOperator(task_id=name, bash_command="cd {{ run_dir }}; " + command)
+
+    def wait(**context):
+        with open(os.path.join(context["run_dir"], "pokes"), "a+") as file:
+            file.write("x")
+            return file.tell() == 3
+
+    with DAG("files", schedule=None) as dag:
+        first = shell("first", "mkdir d; echo 1 > d/a; echo 1 > gone; echo 'cat d/a b pokes' > show; chmod +x show")
+        middle = [
+            shell("changes", "echo 2 > d/a; rm gone"),
+            shell("adds", "echo 3 > b"),
+            PythonSensor(task_id="waits", python_callable=wait),
+        ]
+        first >> middle >> shell("last", "echo $(ls) $(sh -c ./show)")
+        shell("apart", "ls | wc -l")
+    for _ in range(2):
+        results = tidewheel.run(dag).results
+        assert (results["last"], results["apart"]) == ("b d pokes show 2 3 xxx", "0")
+
+
+def test_too_much_in_run_dir_is_refused(tidewheel):
+    with DAG("files", schedule=None) as dag:
+        BashOperator(task_id="t", bash_command="truncate -s 2G {{ run_dir }}/big")
+    assert "With big" in tidewheel.run(dag).errors["t"]
