@@ -21,8 +21,7 @@ _STATUSES = ((NotFound, 404), (Conflict, 409), (BadInput, 400), (Unavailable, 50
 _LONGEST_NAME = 4 * limits.ID_LENGTH
 
 
-def create(backend_for_request: Callable[[], Backend]) -> Flask:
-    app = Flask(__name__, static_folder=None)
+def install(app: Flask, backend_for_request: Callable[[], Backend]) -> None:
     app.config["MAX_CONTENT_LENGTH"] = 2 * limits.CONF_BYTES
     app.register_blueprint(routes)
     app.register_error_handler(Exception, _explain)
@@ -32,8 +31,6 @@ def create(backend_for_request: Callable[[], Backend]) -> Flask:
         if sum(len(str(part).encode()) for part in (request.view_args or {}).values()) > _LONGEST_NAME:
             raise NotFound("Nothing has a name as long as that.")
         g.backend = backend_for_request()
-
-    return app
 
 
 @routes.get("/version")

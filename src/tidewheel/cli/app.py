@@ -31,6 +31,7 @@ _SECTIONS = {
         "destroy": ("stacks:destroy", "Delete a stack"),
     },
     "Operate": {
+        "ui": ("ui:ui", "Open the web console"),
         "trigger": ("runs:trigger", "Start a run"),
         "watch": ("runs:watch", "Show a run until it ends"),
         "why": ("runs:why", "Say what a DAG, run or task is waiting for"),
