@@ -67,6 +67,14 @@ def actor() -> str:
         return "unknown"
 
 
+def dev_folders(target: Home | Deployment) -> tuple[Path, Path] | None:
+    """The DAG folder and the inbox that `tidewheel dev` last served."""
+    from tidewheel.local.home import FOLDERS
+
+    item = target.ports.store.get(FOLDERS)
+    return (Path(str(item["dags"])), Path(str(item["inbox"]))) if item else None
+
+
 def is_running(target: Home | Deployment) -> bool:
     from tidewheel.local.home import Home
 

@@ -12,6 +12,7 @@ from tidewheel.engine.messages import Publish
 from tidewheel.engine.ports import DUE, Channel, Fields, Item
 from tidewheel.engine.timing import GRACE, MINUTE, SECOND
 from tidewheel.engine.world import World, number, pack
+from tidewheel.errors import BadInput, Conflict
 from tidewheel.model import bundle as bundles
 from tidewheel.model.graph import Problem
 from tidewheel.model.jobs import Parsed, Runner, Source
@@ -23,7 +24,12 @@ _RELIST = 60 * MINUTE
 """In case a notification was lost."""
 _REPARSE = 5 * MINUTE
 """For files that read a Variable or Connection as they load."""
-_HOLD = 10 * MINUTE
+_HOLD = 2 * MINUTE
+_HALF_PUSHED = Problem(
+    "The DAG folder",
+    None,
+    "A push was cut short, so nothing new goes live until `tidewheel push` or `tidewheel rollback` completes.",
+)
 
 
 def request(world: World, *, force: bool = False, settle: int = SETTLE) -> None:
@@ -37,14 +43,27 @@ def is_served(item: Item) -> bool:
     return item.get("wanted") == item.get("served")
 
 
-def hold(world: World) -> None:
-    """Publish nothing until `release`, so that an upload of many files goes live whole. It lapses if we die."""
-    world.write(keys.CATALOG, {}, {"hold": world.now() + _HOLD, "held": world.token()})
+def hold(world: World, token: str, *, renewing: bool = False) -> None:
+    """Publish nothing until `release`, so that an upload of many files goes live whole.
+
+    A hold that lapses leaves the folder half written. Another may then be taken, and until it is released, every
+    change to the folder is refused.
+    """
+    item = world.get(keys.CATALOG)
+    if item.get("held") == token or not (renewing or number(item, "hold") > world.now()):
+        item = world.write(keys.CATALOG, {"hold": item.get("hold")}, {"hold": world.now() + _HOLD, "held": token}).item
+    if item.get("held") != token:
+        raise Conflict("Another push is under way. If it was killed, try again in two minutes.")
 
 
-def release(world: World) -> None:
-    world.write(keys.CATALOG, {}, {"hold": None})
+def release(world: World, token: str) -> None:
+    if world.write(keys.CATALOG, {"held": token}, {"hold": None}).item.get("held") != token:
+        raise Conflict("This upload took so long that another push has taken its place.")
     request(world, settle=0)
+
+
+def abandon(world: World, token: str) -> None:
+    world.write(keys.CATALOG, {"held": token}, {"hold": 1})
 
 
 def check(world: World, item: Item) -> None:
@@ -73,14 +92,17 @@ def publish(world: World, runner: Runner, source: Source, message: Publish) -> N
         return
     began, before = item, catalog.manifest_in(world, item)
 
-    listing = {path: found for path, found in world.retry(source.list).items() if _belongs(path)}
+    listing = listing_of(world, source)
     revisions = {path: revision for path, (revision, _) in listing.items()}
-    parsed, refusal = None, _refusal(listing)
+    parsed, refusal = None, _HALF_PUSHED if "hold" in began else too_large(listing)
     forced = began.get("forced") != began.get("parsed")
     if not refusal and (revisions != before.revisions or forced or before.code is None or before.refused):
         name = _bundle(world, source, before, revisions)
         if forced or before.code is None or name != before.code.bundle or before.refused:
-            parsed = runner.parse(name, before.code)
+            try:
+                parsed = runner.parse(name, before.code)
+            except BadInput as error:
+                refusal = Problem("The DAG folder", None, str(error))
 
     while number(item, "live") < number(began, "generation") and item.get("held") == began.get("held"):
         current = catalog.manifest_in(world, item)
@@ -101,9 +123,9 @@ def publish(world: World, runner: Runner, source: Source, message: Publish) -> N
             "live": began["generation"],
             "served": began["wanted"],
             "parsed": began.get("forced"),
-            DUE: min(number(item, DUE) or now, world.now() + GRACE),
+            DUE: world.now() + GRACE,
         }
-        item = world.write(keys.CATALOG, {name: item.get(name) for name in ("live", "held", DUE)}, change).item
+        item = world.write(keys.CATALOG, {name: item.get(name) for name in ("live", "held")}, change).item
     item = _settle(world, item)
     if is_served(item):
         volatile = catalog.manifest_in(world, item).volatile
@@ -138,12 +160,16 @@ def _settle(world: World, item: Item) -> Item:
     return item
 
 
+def listing_of(world: World, source: Source) -> dict[str, tuple[str, int]]:
+    return {path: found for path, found in world.retry(source.list).items() if _belongs(path)}
+
+
 def _belongs(path: str) -> bool:
     parts = path.split("/")
     return not ({"", ".", "..", ".git", "__pycache__", ".tidewheel"} & set(parts))
 
 
-def _refusal(listing: Mapping[str, tuple[str, int]]) -> Problem | None:
+def too_large(listing: Mapping[str, tuple[str, int]]) -> Problem | None:
     size = sum(size for _, size in listing.values())
     if size <= limits.BUNDLE_BYTES and len(listing) <= limits.BUNDLE_FILES:
         return None
@@ -155,11 +181,17 @@ def _refusal(listing: Mapping[str, tuple[str, int]]) -> Problem | None:
     )
 
 
-def _bundle(world: World, source: Source, before: Manifest, revisions: Mapping[str, str]) -> str:
+def files_of(world: World, source: Source, before: Manifest, revisions: Mapping[str, str]) -> dict[str, bytes]:
+    """Those that have not changed come from the live bundle, in one request."""
     kept = {path for path, revision in revisions.items() if before.revisions.get(path) == revision}
     old = bundles.unpack(world.blob(bundles.blob_name(before.code.bundle))) if before.code and kept else {}
     files = {path: old[path] for path in kept if path in old}
     files |= world.retry(lambda: source.read({path: revisions[path] for path in revisions.keys() - files.keys()}))
+    return files
+
+
+def _bundle(world: World, source: Source, before: Manifest, revisions: Mapping[str, str]) -> str:
+    files = files_of(world, source, before, revisions)
     name = bundles.name_of(files)
     if before.code is None or name != before.code.bundle:
         world.retry(lambda: world.ports.blobs.put(bundles.blob_name(name), bundles.pack(files)))

@@ -10,6 +10,7 @@ from tidewheel.clock import SkippingClock
 from tidewheel.errors import BadInput, NotFound
 from tidewheel.local.blobs import FolderBlobs
 from tidewheel.local.home import Home, cache_folder
+from tidewheel.model.jobs import Vault
 from tidewheel.runner.forks import ForkRunner
 
 if TYPE_CHECKING:
@@ -32,14 +33,19 @@ def locate(path: Path) -> tuple[Path, str | None]:
 
 @contextmanager
 def load(
-    path: Path, *, skip_waits: bool = False, secrets_from: Path | None = None, review: bool = False
+    path: Path,
+    *,
+    skip_waits: bool = False,
+    secrets_from: Path | None = None,
+    review: bool = False,
+    vault: Vault | None = None,
 ) -> Iterator["Workbench"]:
-    """`secrets_from` is a home whose Variables and Connections the DAGs use."""
+    """`secrets_from` is a home whose Variables and Connections the DAGs use, unless a `vault` is given."""
     root, file = locate(path)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tidewheel-")))
         home = stack.enter_context(closing(Home(scratch, SkippingClock() if skip_waits else None, durable=False)))
-        vault = stack.enter_context(closing(Home(secrets_from))).vault if secrets_from else home.vault
+        vault = vault or (stack.enter_context(closing(Home(secrets_from))) if secrets_from else home).vault
         cache = cache_folder() or scratch / "cache"
         runner = stack.enter_context(ForkRunner(FolderBlobs(cache / "resolved"), vault, cache))
         # The runner has started a process, which warms up while the engine is imported.

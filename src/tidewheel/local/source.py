@@ -32,3 +32,10 @@ class FolderSource:
             with suppress(FileNotFoundError, PermissionError):
                 files[path] = (self._root / path).read_bytes()
         return files
+
+    def write(self, path: str, data: bytes | None) -> None:
+        if data is None:
+            (self._root / path).unlink(missing_ok=True)
+        else:
+            (self._root / path).parent.mkdir(parents=True, exist_ok=True)
+            (self._root / path).write_bytes(data)
