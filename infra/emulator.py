@@ -29,7 +29,7 @@ class Emulator:
     log: Path | None = None
     process: subprocess.Popen[bytes] | None = None
     """None, with the log, for an emulator that someone else started."""
-    platform: str = "host"
+    platform: str = "linked"
     """What its functions run on: MiniStack's are plain processes, while LocalStack's are Linux containers."""
 
     @property

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from tidewheel.errors import BadInput
 from tidewheel.limits import WEBHOOK_RATE
 
-Platform = Literal["arm64", "x86_64", "host"]
+Platform = Literal["arm64", "x86_64", "host", "linked"]
 Concurrency = Annotated[int, Meta(ge=2, le=1000)]
 """The range that Lambda allows for a queue."""
 SecretsPrefix = Annotated[str, Meta(pattern=r"^[\w.-]+(/[\w.-]+)*$")]
@@ -64,7 +64,10 @@ class Options(Struct, frozen=True, kw_only=True):
 
     python: Literal["3.12", "3.13", "3.14"] = "3.13"
     platform: Platform = "arm64"
-    """`host` is this machine's Python, system and CPU, for an emulator that runs functions as plain processes."""
+    """`host` is this machine's Python, system and CPU, for an emulator that runs functions as plain processes.
+
+    `linked` is the same for an emulator that shares this disk, where functions then start several times sooner.
+    """
     memory_mb: Annotated[int, Meta(ge=512, le=10_240)] = 1769
     """The default buys exactly one CPU."""
     timeout_seconds: Annotated[int, Meta(ge=60, le=1800)] = 900

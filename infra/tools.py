@@ -41,8 +41,8 @@ def uv(*arguments: str | Path) -> str:
     return run(find_uv_bin(), *arguments)
 
 
-def cached(name: str, build: Callable[[Path], object]) -> Path:
-    """A folder in the cache, which `build` fills unless it has done so before."""
+def cached(name: str, build: Callable[[Path], object], keep: int = 4) -> Path:
+    """A folder in the cache, which `build` fills unless it has before. Of its kind, the latest used are kept."""
     folder = cache_folder() / name
     # Built in place and marked afterwards, since a virtual environment cannot be moved.
     complete = folder / ".complete"
@@ -52,16 +52,10 @@ def cached(name: str, build: Callable[[Path], object]) -> Path:
             folder.mkdir()
             build(folder)
         complete.touch()
-    return folder
-
-
-def prune(kind: str, keep: int) -> None:
-    """Delete all but the most recently used folders of one kind."""
-    with _locked(cache_folder() / kind):
-        marks = sorted((cache_folder() / kind).glob("*/.complete"), key=lambda mark: mark.stat().st_mtime)
-        for mark in marks[:-keep]:
+        for mark in sorted(folder.parent.glob("*/.complete"), key=lambda mark: mark.stat().st_mtime)[:-keep]:
             mark.unlink()
             shutil.rmtree(mark.parent)
+    return folder
 
 
 def require_node() -> None:

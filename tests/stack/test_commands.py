@@ -49,7 +49,7 @@ def test_a_port_in_use_is_refused():
 @pytest.mark.stack
 def test_a_second_stack_comes_and_goes_beside_the_first_and_leaves_its_data(stack, unique):
     name = f"Second-{unique}"
-    outputs = stack.cli("deploy", "--yes", "-c", "platform=host", stack=name)["outputs"]
+    outputs = stack.cli("deploy", "--yes", "-c", "platform=linked", stack=name)["outputs"]
     assert {key for key, _ in outputs.items() & stack.outputs.items()} == {"VariablesPrefix", "ConnectionsPrefix"}
     assert stack.cli("dags", "list", stack=name) == []
 
