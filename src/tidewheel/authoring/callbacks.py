@@ -49,6 +49,12 @@ class BaseNotifier(LoggingMixin):
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
         Renderer(self, context["dag"], context, jinja_env).render_fields(self, self.template_fields)
 
+    def get_template_env(self, dag: Any = None) -> Any:
+        return dag and dag.get_template_env()
+
+    def _do_render_template_fields(self, parent: Any, fields: Any, context: Context, env: Any, _: object) -> None:
+        Renderer(self, context["dag"], context, env).render_fields(parent, fields)
+
     def __call__(self, *args: Any) -> None:
         names = ("dag", "task_list", "blocking_task_list", "slas", "blocking_tis")
         context = args[0].copy() if len(args) == 1 else Context(dict(zip(names, args, strict=True)))

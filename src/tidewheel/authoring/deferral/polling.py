@@ -19,8 +19,10 @@ Mark = tuple[str, str]
 _ROUNDS_COUNTED = 32
 """Passing through earlier rounds repeats their looks, so past this many a loop's counters are ignored."""
 _POLLERS = ("airflow.providers.", "aiobotocore.waiter")
-_abandoned: list[object] = []
-"""Never collected or cancelled: a trigger takes cancellation for an order to stop the job that it watches."""
+
+
+class _Unwind(BaseException):
+    """Raised in a trigger's sleep. Cancelling would not do: some take that for an order to stop the job they watch."""
 
 
 class Sleep(NamedTuple):
@@ -30,15 +32,8 @@ class Sleep(NamedTuple):
 
 def poll(trigger: BaseTrigger, slept: Collection[Mark]) -> TriggerEvent | Sleep:
     loop = _Loop(trigger, slept)
-    asyncio.set_event_loop(loop)
-    try:
-        loop.main = loop.create_task(_first_event(trigger))
-        loop.main.add_done_callback(lambda _: loop.stop())
-        loop.run_forever()
-        return loop.sleep or loop.main.result()
-    finally:
-        asyncio.set_event_loop(None)
-        _abandoned.append((loop, asyncio.all_tasks(loop)))
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        return runner.run(_first_event(trigger, loop))
 
 
 def remembered(slept: Collection[Mark], sleep: Sleep) -> list[Mark]:
@@ -48,19 +43,24 @@ def remembered(slept: Collection[Mark], sleep: Sleep) -> list[Mark]:
     return sorted(marks)
 
 
-async def _first_event(trigger: BaseTrigger) -> TriggerEvent:
+async def _first_event(trigger: BaseTrigger, loop: "_Loop") -> TriggerEvent | Sleep:
+    loop.main = asyncio.current_task()
     try:
-        events = trigger.run()
-        _abandoned.append(events)
-        async for event in events:
-            return event
+        async for event in trigger.run():
+            return loop.sleep or event
         raise AirflowException(f"{type(trigger).__name__} ended without an event. Make its run() yield a TriggerEvent.")
+    except BaseException:
+        if loop.sleep is None:
+            raise
+        return loop.sleep
     finally:
-        await trigger.cleanup()
+        loop.main = None
+        if loop.sleep is None:
+            await trigger.cleanup()
 
 
 class _Loop(asyncio.SelectorEventLoop):
-    main: asyncio.Task[TriggerEvent]
+    main: asyncio.Task[Any] | None = None
     sleep: Sleep | None = None
 
     def __init__(self, trigger: BaseTrigger, slept: Collection[Mark]) -> None:
@@ -76,9 +76,9 @@ class _Loop(asyncio.SelectorEventLoop):
                 if had := self._slept & {mark, (place, "")}:
                     self._slept -= had
                     delay = 0
-                else:
-                    self.sleep, delay = Sleep(delay, (place, counters)), 1e9
-                    self.stop()
+                elif self.sleep is None:
+                    self.sleep = Sleep(delay, (place, counters))
+                    raise _Unwind
         return super().call_later(delay, *args, **kwargs)
 
     def _is_own(self, frame: FrameType) -> bool:

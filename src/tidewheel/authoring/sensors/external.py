@@ -119,8 +119,6 @@ class ExternalTaskSensor(BaseSensorOperator):
         if self.execution_date_fn is None:
             return [dates.plain_utc(date - (self.execution_delta or timedelta()))]
         offered = context.copy()
-        for name in ("logical_date", "execution_date"):
-            offered.pop(name, None)
         offered["context"] = context
         found = self.execution_date_fn(date, **determine_kwargs(self.execution_date_fn, [date], offered))
         moments = [dates.aware("The result of execution_date_fn", each) for each in listed(found)]

@@ -1,0 +1,1 @@
+from tests.waiting import bench  # noqa: F401
