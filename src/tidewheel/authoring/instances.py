@@ -79,7 +79,9 @@ class TaskInstance:
     @property
     def log_url(self) -> str:
         base = conf.get("tidewheel", "base_url", None) or conf.get("webserver", "base_url")
-        return f"{base.rstrip('/')}/dags/{self.dag_id}/runs/{quote(self.run_id, safe='')}/tasks/{self.task_id}"
+        task = f"{base.rstrip('/')}/dags/{self.dag_id}/runs/{quote(self.run_id, safe='')}/tasks/{self.task_id}"
+        mapped = f"/mapped/{self.map_index}" if self.map_index >= 0 else ""
+        return task + mapped + (f"?try_number={self.try_number}" if self.try_number else "")
 
     def current_state(self) -> TaskState | None:
         return self.state

@@ -55,12 +55,16 @@ def service(stack: str | None, home: Path | None, *, starts_work: bool = False) 
     target = reach(stack, home)
     if starts_work and not is_running(target):
         note("`tidewheel dev` is not running, so nothing moves until it is started.")
-    return Service(target.ports, actor())
+    return Service(target.ports, lambda: actor(target))
 
 
-def actor() -> str:
+def actor(target: Home | Deployment) -> str:
     import getpass
 
+    from tidewheel.local.home import Home
+
+    if not isinstance(target, Home):
+        return str(target.clients.call("sts", "get_caller_identity")["Arn"])
     try:
         return getpass.getuser()
     except (OSError, KeyError):  # A container's user often has no name.

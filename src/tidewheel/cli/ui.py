@@ -53,7 +53,7 @@ def console(target: Home | Deployment, name: str, port: int | None, *, quiet: bo
     from tidewheel.ui import server
 
     token = server.token_for(target.path if isinstance(target, Home) else None)
-    backend = Backend(Service(target.ports, actor()), target.vault)
+    backend = Backend(Service(target.ports, actor(target)), target.vault)
     with server.serving(backend, target.dead_letters, name, token, port) as served:
         if not quiet:
             say(f"Console {served.link}", "bold")

@@ -6,7 +6,8 @@ outlives a folder that is removed and made again, as by a checkout.
 
 import signal
 import time
-from contextlib import closing, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -42,8 +43,16 @@ class Audience(Protocol):
     def stopping(self, busy: int) -> None: ...
 
 
-def serve(folder: Path, inbox: Path, state: Path, workers: int, audience: Audience, webhook_port: int | None) -> None:
-    """Runs until interrupted."""
+def serve(
+    folder: Path,
+    inbox: Path,
+    state: Path,
+    workers: int,
+    audience: Audience,
+    webhook_port: int | None,
+    beside: Callable[[Home], AbstractContextManager[object]],
+) -> None:
+    """Runs until interrupted, with `beside` entered for as long."""
     if folder.is_relative_to(inbox) or state.is_relative_to(inbox):
         raise BadInput(f"The inbox, {inbox}, holds the DAG folder or the state. Name another with --inbox.")
     if folder.is_relative_to(state):
@@ -63,6 +72,7 @@ def serve(folder: Path, inbox: Path, state: Path, workers: int, audience: Audien
     with (
         closing(Home(state)) as home,
         home.serving(),
+        beside(home),
         nullcontext() if webhook_port is None else webhooks.serving(home, webhook_port) as hooks,
         ForkRunner(home.ports.blobs, home.vault, state / "cache") as runner,
     ):

@@ -13,7 +13,7 @@ from tidewheel.engine.world import World
 from tidewheel.errors import NotFound
 from tidewheel.model.states import RunState
 from tidewheel.schedule.slots import slots_between
-from tidewheel.service.audit import Audit
+from tidewheel.service.audit import Actor, Audit
 
 _BY_ID = "backfills"
 
@@ -44,8 +44,8 @@ class BackfillStep(Struct, frozen=True):
 
 
 class Backfills:
-    def __init__(self, world: World, actor: str | None) -> None:
-        self._world, self._actor = world, actor
+    def __init__(self, world: World, actor: Actor) -> None:
+        self._world = world
         self._audit = Audit(world, actor)
 
     def prepare(
@@ -67,7 +67,7 @@ class Backfills:
 
     def begin(self, backfill: Backfill, conf: dict[str, Any] | None = None) -> BackfillView:
         self._world.write(Key(_BY_ID, backfill.backfill_id), {}, {"dag": backfill.dag_id})
-        begun = _view(backfills.begin(self._world, backfill, conf or {}, self._actor))
+        begun = _view(backfills.begin(self._world, backfill, conf or {}, self._audit.actor))
         self._audit.record("backfill", begun.dag_id, detail=f"{begun.first.isoformat()} to {begun.last.isoformat()}")
         return begun
 

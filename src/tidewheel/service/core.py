@@ -7,7 +7,7 @@ from tidewheel.engine.ports import Ports
 from tidewheel.engine.timing import MINUTE, as_date
 from tidewheel.engine.world import World, number
 from tidewheel.service.activity import Activity
-from tidewheel.service.audit import Audit
+from tidewheel.service.audit import Actor, Audit
 from tidewheel.service.backfills import Backfills
 from tidewheel.service.code import Code
 from tidewheel.service.dags import Dags
@@ -19,7 +19,7 @@ from tidewheel.service.tasks import Tasks
 class Service:
     """Works on the ports directly, so it needs no server: whoever can reach the table can use it."""
 
-    def __init__(self, ports: Ports, actor: str | None = None) -> None:
+    def __init__(self, ports: Ports, actor: Actor = None) -> None:
         self.world = World(ports)
         self.dags = Dags(self.world, actor)
         self.runs = Runs(self.world, actor)

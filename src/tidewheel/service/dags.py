@@ -13,13 +13,13 @@ from tidewheel.model.events import AssetCondition
 from tidewheel.model.graph import Graph, Problem, Profile
 from tidewheel.schedule.slots import due_count, next_slot
 from tidewheel.schedule.words import describe
-from tidewheel.service.audit import Audit
+from tidewheel.service.audit import Actor, Audit
 from tidewheel.service.views import DagView
 
 
 class Dags:
-    def __init__(self, world: World, actor: str | None) -> None:
-        self._world, self._actor = world, actor
+    def __init__(self, world: World, actor: Actor) -> None:
+        self._world = world
         self._audit = Audit(world, actor)
 
     def all(self, *, retired: bool = False) -> list[DagView]:
@@ -59,7 +59,7 @@ class Dags:
 
     def pause(self, dag_id: str) -> DagView:
         self.entry(dag_id)
-        dags.pause(self._world, dag_id, self._actor)
+        dags.pause(self._world, dag_id, self._audit.actor)
         self._audit.record("pause", dag_id)
         return self.get(dag_id)
 
@@ -70,7 +70,7 @@ class Dags:
         entry, world = self.entry(dag_id), self._world
         view = self._view(entry, dags.resumed(entry, world.get(keys.dag(dag_id)), world.now(), after, skip_missed))
         if not dry_run:
-            dags.unpause(world, entry, self._actor, after, skip_missed)
+            dags.unpause(world, entry, self._audit.actor, after, skip_missed)
             self._audit.record("unpause", dag_id, detail="skipping missed runs" if skip_missed else "")
         return view
 

@@ -17,7 +17,7 @@ from tidewheel.engine.world import World
 from tidewheel.errors import BadInput, NotFound
 from tidewheel.model.states import RunState, TaskState
 from tidewheel.model.views import RunView, TaskView, TriggerRequest, XComRow
-from tidewheel.service.audit import Audit
+from tidewheel.service.audit import Actor, Audit
 from tidewheel.service.tasks import Tasks
 from tidewheel.service.views import LogPiece
 
@@ -25,13 +25,13 @@ MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
 
 
 class Runs:
-    def __init__(self, world: World, actor: str | None) -> None:
-        self._world, self._actor = world, actor
+    def __init__(self, world: World, actor: Actor) -> None:
+        self._world = world
         self._audit = Audit(world, actor)
 
     def trigger(self, request: TriggerRequest) -> RunView:
         cause = self._world.token()
-        run = runs.trigger(self._world, request, self._actor, cause)
+        run = runs.trigger(self._world, request, self._audit.actor, cause)
         if run.head.cause != cause:
             raise conflict(run)
         self._audit.record("trigger", run.dag_id, run.run_id)
@@ -146,7 +146,7 @@ class Runs:
         run = self.load(dag_id, run_id)
         verb = "cancelled" if state is RunState.FAILED else "marked successful"
         if run.state is not state:
-            controls.halt(run, state, f"It was {verb}{f' by {self._actor}' if self._actor else ''}.")
+            controls.halt(run, state, f"It was {verb}{f' by {self._audit.actor}' if self._audit.actor else ''}.")
             if state is RunState.FAILED:
                 self._audit.record("cancel", dag_id, run_id)
             else:
