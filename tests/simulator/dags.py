@@ -5,6 +5,7 @@ import random
 
 from tidewheel.model.graph import Container, Graph, Node, Profile, Retry, TriggerRule, Width
 from tidewheel.model.jobs import RETURN_VALUE, Outcome, Suspension, Watch
+from tidewheel.model.states import SETTLED
 from tidewheel.model.views import TriggerRequest
 
 RULES = [rule for rule in TriggerRule if rule is not TriggerRule.ALL_DONE_SETUP_SUCCESS]
@@ -91,12 +92,14 @@ class Script:
             seconds = rng.choice([0, 0, 0, 0.1, 1200] if self.hurried else [0.1, 5, 60, 1200])
             return Outcome(**wait, suspension=Suspension(seconds, b"%d" % (pokes + 1)))
         if node.operator == "parent":
-            child_id = f"{job.run.run_id.replace('__', '-')}.{job.try_number}"
+            child_id = f"{job.run.run_id.replace('__', '-')}.{job.task_id}.{job.try_number}"
             child = host.run("child", child_id) or host.trigger(TriggerRequest("child", child_id, reset=True))
+            states = host.task_states("child", child_id, None)
+            settled = sum(each[-1] in SETTLED for each in states.values())
+            by_task = Watch("child", child_id, task_ids=tuple(states), settled=settled)
             if not child.state.ended:
-                return Outcome(
-                    **wait, suspension=Suspension(800, b"%d" % (pokes + 1), watches=(Watch("child", child_id),))
-                )
+                watch = by_task if index % 2 and settled < len(states) else Watch("child", child_id)
+                return Outcome(**wait, suspension=Suspension(800, b"%d" % (pokes + 1), watches=(watch,)))
         below = [each.task_id for each in graph.nodes if index in each.upstream]
         skips = tuple(task_id for task_id in below if node.operator == "branch" and rng.random() < 0.5)
         return Outcome("success", xcoms=pushed, length=rng.choice([0, 1, 3, 3, 20]), skips=skips)

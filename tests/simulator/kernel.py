@@ -46,6 +46,7 @@ class Faults:
         others = dict.fromkeys(("drop", "repeat", "delay", "stale_index", "miss_tick", "crowded"), 0.3)
         chances = {name: rng.random() * most for name, most in (calls | others).items() if rng.random() < 0.6}
         chances |= {"hiccup": rng.choice([0, 0.1, 0.3]), "echo": rng.choice([0, 0.1, 0.3])}
+        chances |= {"stall": 0.04} if rng.random() < 0.1 else {}
         return cls(**chances, skew=rng.choice([0, 2000]))
 
 

@@ -39,6 +39,8 @@ class Ledger:
             self.pushes[after["generation"]] = after.get("held")
         if after.get("live") != before.get("live"):
             assert self.pushes[after["live"]] == after.get("held"), "a listing made during a push went live"
+        if before.get("hold", 0) > self.cluster.kernel.now + SKEW:
+            assert after["held"] == before["held"], "a push was displaced"
         if after.get("settled") != before.get("settled"):
             assert after["settled"] == after["manifest"], "a manifest passed for settled in another's place"
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from msgspec.structs import replace
 from tests.simulator.dags import chain, dag, fan
@@ -13,6 +14,8 @@ from tidewheel.model.views import TriggerRequest
 from tidewheel.schedule.spec import Every, Period, Schedule
 
 MOMENT = 1500
+_LAPSE = 121_000
+"""After this long, another push may take the place of one that has gone silent."""
 _SECOND = timedelta(seconds=1)
 
 
@@ -28,12 +31,25 @@ def edited(scenario):
 
 def crowded(scenario):
     rng = scenario.rng
-    node = Node("each", rng.choice(["plain", "sensor"]), width=Width("literal", 60), retry=Retry(1, 0))
-    scenario.add("crowded", node, max_active_tasks=rng.choice([2, 16]))
+    node = Node("each", rng.choice(["plain", "sensor"]), width=Width("literal", 90), retry=Retry(1, 0))
+    scenario.add("crowded", node, max_active_tasks=rng.choice([2, 16, 16]))
     scenario.start_runs("crowded", 1, within=1)
 
 
+def watching(scenario):
+    scenario.maybe_calm()
+    scenario.add("parent", *(Node(f"t{n}", "parent", sensor=True, retry=Retry(1, 0)) for n in range(2)))
+    scenario.add("child", *chain(3, operator="plain"))
+    scenario.start_runs("parent", 1, within=1)
+
+
+def flooded(scenario):
+    scenario.maybe_calm()
+    scenario.files(within=scenario.rng.choice([1, 2]) * MOMENT)
+
+
 def pooled(scenario):
+    scenario.maybe_calm()
     scenario.add("pooled", *fan(3, pool="wide"), max_active_runs=2)
     scenario.start_runs("pooled", 4, within=100)
     for size in scenario.rng.choices([0, 1, 3], k=6):
@@ -50,6 +66,7 @@ def _every_second(scenario, behind, ahead, *nodes, **fields):
 
 
 def toggled(scenario):
+    scenario.maybe_calm()
     # With `depends_on_past`, manual runs for later dates could fill a lower limit and wait for ever, as on Airflow.
     node = Node("t", "steady", depends_on_past=scenario.rng.random() < 0.5, retry=Retry(99, 0))
     _every_second(scenario, 8, 3, node, max_active_runs=4)
@@ -71,6 +88,7 @@ def late(scenario):
 
 
 def backfilled(scenario):
+    scenario.maybe_calm()
     _every_second(scenario, 8, 0, Node("t", "plain"))
     service, slots = scenario.cluster.service, scenario.slots
 
@@ -101,26 +119,18 @@ def pushed(scenario):
                 cluster.kernel.wait(scenario.rng.randrange(300))
                 publishing.hold(engine.world, token, renewing=True)
                 cluster.upload(dag(name, description=token), wait=False)
-            publishing.release(engine.world, token)
+            cluster.kernel.wait(_LAPSE + scenario.rng.randrange(MOMENT) if number == 0 else 0)
+            (publishing.abandon if number != "last" and scenario.rng.random() < 0.3 else publishing.release)(
+                engine.world, token
+            )
 
     for number in range(scenario.rng.randint(2, 6)):
         newer = replace(scenario.graphs["first"], doc=str(number))
         scenario.at(scenario.rng.randrange(2 * MOMENT), lambda newer=newer: cluster.upload(newer, wait=False))
-        if scenario.rng.random() < 0.5:
-            scenario.later(lambda engine, number=number: push(engine, number), 3 * MOMENT)
+        if scenario.rng.random() < 0.7:
+            begin = partial(scenario.later, partial(push, number=number), scenario.rng.choice([5, MOMENT]))
+            scenario.at(scenario.rng.choice([0, _LAPSE]) if number else 0, begin)
     scenario.finally_.append(lambda: cluster.kernel.spawn(lambda: push(cluster.engine(), "last")))
 
 
-RACES = [
-    edited,
-    edited,
-    edited,
-    crowded,
-    pooled,
-    toggled,
-    late,
-    backfilled,
-    pushed,
-    lambda scenario: scenario.files(within=MOMENT),
-    lambda scenario: scenario.family(within=MOMENT),
-]
+RACES = [edited, edited, edited, crowded, pooled, toggled, late, backfilled, pushed, flooded, watching]

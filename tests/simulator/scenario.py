@@ -14,13 +14,15 @@ from tests.simulator.lambdas import ROOMY, Account
 from tests.simulator.races import RACES
 from tests.simulator.reckoning import reckon, reckon_expiry
 
-from tidewheel.engine import catalog, keys, retention
+from tidewheel.engine import catalog, keys, retention, watches
 from tidewheel.engine.controls import Selection
+from tidewheel.engine.messages import Work
 from tidewheel.engine.timing import MINUTE
 from tidewheel.errors import BadInput, Conflict, NotFound
 from tidewheel.model import bundle as bundles
 from tidewheel.model.events import AssetCondition, Event, Listener
 from tidewheel.model.graph import Graph, Node, Retry
+from tidewheel.model.jobs import Watch
 from tidewheel.model.states import RunState, TaskState
 from tidewheel.model.views import TriggerRequest
 from tidewheel.schedule.spec import Every, Period, Schedule
@@ -74,6 +76,12 @@ class Scenario:
         cluster.kernel.faults = self.faults
         cluster.run(self.storm / 1000)
         cluster.kernel.faults = Faults()
+        if not cluster.ticking:
+            while self.finally_:
+                self.finally_.pop()()
+            cluster.run(self.storm / 2000)
+            reckon(self)
+            cluster.ticking = True
         for _ in range(600):
             cluster.run(5 * 60)
             if self.finally_ and not self.unanswered:
@@ -83,6 +91,11 @@ class Scenario:
         else:
             raise AssertionError(f"stranded: {self.busy_keys()}")
         self._agenda = []
+
+    def maybe_calm(self):
+        """Half the time nothing is lost, only slow. Then all must end with no help from the tick or from a poll."""
+        if self.rng.random() < 0.5:
+            self.faults, self.cluster.ticking = Faults(hiccup=0.3), False
 
     def at(self, delay, action):
         """Counted from the start of the next storm; or from now, during one."""
@@ -109,6 +122,8 @@ class Scenario:
         for run in cluster.runs("manual"):
             if self.rng.random() < 0.5:
                 self.as_user(lambda service, run_id=run.run_id: clear(service, run_id), within=100)
+            watch, waiter = Watch("manual", run.run_id, settled=1), Work("gone", "gone")
+            self.later(lambda engine, w=watch, waiter=waiter: watches.register(engine.world, w, waiter), 200, times=3)
         newest = {keys.run(dag_id, run.run_id) for dag_id in self.graphs for run in cluster.runs(dag_id)[-1:]}
         self.weather()
         reckon_expiry(self, newest | cleared)
@@ -233,12 +248,12 @@ class Scenario:
         self.add("consumer", Node("use", "plain"), assets=AssetCondition(rng.choice(["all", "any"]), ("x", "y")))
         self.start_runs("producer", rng.randint(1, most))
 
-    def family(self, most=3, within=None):
+    def family(self, most=3):
         self.add(
             "parent", Node("start", "parent", sensor=True, retry=Retry(1, 1)), Node("then", "plain", upstream=(0,))
         )
         self.add("child", *chain(3, operator="plain"))
-        self.start_runs("parent", self.rng.randint(1, most), within)
+        self.start_runs("parent", self.rng.randint(1, most))
 
 
 def play(seed):

@@ -71,7 +71,6 @@ class Draft:
         before = self.run.committed(ref)
         if not self.records:
             # A run with a task running is due soon after its lease. This one may have none, and be due much later.
-            self.unchanged(DUE)
             self.due_by(self.now + GRACE)
         self.unchanged(f"{LANE}{lane}")
         self.change[f"{LANE}{lane}"] = token
@@ -91,8 +90,8 @@ class Draft:
         )
 
     def due_by(self, due: int) -> None:
+        self.unchanged(DUE)
         if DUE not in self.run.item or number(self.run.item, DUE) > due:
-            self.unchanged(DUE)
             self.change[DUE] = due
 
     def owe(self, debt: Debt) -> None:
@@ -102,7 +101,7 @@ class Draft:
         self.change[name] = pack(debt)
 
     def end(self, state: RunState, alert: bool = True) -> None:
-        self.unchanged("state", DUE)
+        self.unchanged("state")
         self.change.update(state=state.value, end=self.now)
         callback: CallbackName = "success" if state is RunState.SUCCESS else "failure"
         if callback in self.run.layout.graph.callbacks:
@@ -112,6 +111,7 @@ class Draft:
         if self.debts or self.run.debts():
             self.due_by(self.now + GRACE)
         else:
+            self.unchanged(DUE)
             self.change[DUE] = None
 
     def postpone(self, due: int | None) -> None:

@@ -68,7 +68,7 @@ def task_view(run: Run, ref: Ref, record: Record, attempt: attempts.Attempt | No
         max_tries=record.cleared_tries + node.retry.retries,
         started_at=None if started is None else as_date(started),
         ended_at=as_date(attempt.ended) if attempt and record.state in SETTLED | {TaskState.UP_FOR_RETRY} else None,
-        wakes_at=as_date(record.at) if record.state in WAITING else None,
+        wakes_at=as_date(record.at or run.world.now()) if record.state in WAITING else None,
         error=attempt.error if attempt else loss(record) if lost else None,
     )
 

@@ -31,7 +31,7 @@ class Record(Struct, frozen=True, array_like=True):
     void: bool = False
     """The turn was ended by someone other than its worker, so its attempt item is not to be believed."""
     at: int = 0
-    """When it started, while running; when it goes on, while waiting."""
+    """When it started, while running; when it goes on, while waiting, or 0 for as soon as there is room."""
     armed: bool = False
     """A delayed message was sent for `at`, so the run need not be due by then."""
     token: str = ""

@@ -92,6 +92,5 @@ def _check_slas(run: Run) -> None:
             if "sla_miss" in run.layout.graph.callbacks:
                 draft.owe(Debt("callback", "sla_miss", late=bits))
             # A worker that ends the run drops its due time only if that is unchanged, so it cannot miss these debts.
-            draft.unchanged(DUE)
             draft.change[DUE] = min(number(run.item, DUE), draft.now) - 1
         draft.commit()

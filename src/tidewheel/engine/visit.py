@@ -4,6 +4,8 @@ import zlib
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tidewheel.engine import aftermath, deadlines, restraints, runs, watches
 from tidewheel.engine.draft import Draft
 from tidewheel.engine.endings import Ending
@@ -12,7 +14,7 @@ from tidewheel.engine.performing import WRAP_UP, Performer
 from tidewheel.engine.ports import DUE, Channel, Envelope
 from tidewheel.engine.records import Record, Ref
 from tidewheel.engine.run import Run
-from tidewheel.engine.timing import SKEW, span
+from tidewheel.engine.timing import GRACE, SKEW, span
 from tidewheel.engine.world import number
 from tidewheel.model.states import RunState
 
@@ -97,6 +99,10 @@ class Visit:
         elif not plan.verdicts and (ref := self._choose(draft)):
             claim = _Claim(ref, run.committed(ref), self._world.token())
             draft.claim(ref, self._lane, claim.token)
+        elif (ref := self._asked()) and ref in plan.ready and plan.record(ref).at > draft.now:
+            # Only our message says that this wait is over, and we cannot start the task. Leave word for whoever can.
+            draft.put(ref, replace(plan.record(ref), at=0, armed=False))
+            draft.due_by(draft.now + GRACE)
         elif ending and 0 < len(plan.waiting) <= _FEW_WAITS and not (plan.running or plan.verdicts or draft.debts):
             # Moving the due time here spares a waiting sensor a visit from repair between pokes.
             draft.postpone(deadlines.next_due(run, draft.now))
@@ -116,11 +122,10 @@ class Visit:
         aftermath.pay(run, list(draft.debts))
 
     def _choose(self, draft: Draft) -> Ref | None:
-        run, message = self._run, self._message
-        plan = run.plan
+        run, plan = self._run, self._run.plan
         plan.pass_time(draft.now)
-        asked = None if self._has_worked else message.task
-        if asked and plan.record(asked).turn == message.turn:
+        asked = self._asked()
+        if asked and self._message.turn is not None:
             plan.end_wait(asked)
         free = self._free_lanes()
         if not (plan.ready and free) or self._owed_callback(draft):
@@ -142,6 +147,11 @@ class Visit:
             candidates = [asked]
         ref = min(filter(None, candidates), key=plan.ready.rank, default=None)
         return ref if ref and ref not in draft.records and self._has_time(ref) else None
+
+    def _asked(self) -> Ref | None:
+        """The instance that our message is about, unless it has moved on."""
+        ref = None if self._has_worked else self._message.task
+        return ref if ref and self._message.turn in (None, self._run.plan.record(ref).turn) else None
 
     def _busy_lanes(self) -> list[int]:
         """Ours among them."""
