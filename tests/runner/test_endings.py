@@ -13,6 +13,7 @@ from tests.runner.harness import Bench, Recording, eventually, execute, gone, va
 
 from tidewheel import limits
 from tidewheel.authoring import xcom
+from tidewheel.infra import Options
 from tidewheel.runner import sessions
 
 STUBBORN = """
@@ -173,3 +174,19 @@ bench.run(bench.code({where}={hang!r}))
     eventually(lambda: all(map(gone, pids)) and not os.path.exists(folder))
     with closing(Bench(tmp_path)):
         assert len(os.listdir(tmp_path / "cache/scratch")) == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        ("raise OSError('An error occurred (AccessDenied) when calling the PutObject operation')", True),
+        ("raise OSError('An error occurred (403) when calling the HeadObject operation: Forbidden')", True),
+        ("print('User: w is not authorized to perform: glue:StartJobRun'); raise OSError('The job failed')", True),
+        ("raise OSError(\"Access denied for user 'etl'@'db'\")", False),
+    ],
+)
+def test_a_call_that_aws_refuses_names_the_option_that_grants_it(bench, body, named):
+    outcome, log = bench.run(bench.code(body))
+    for option in ("task_statements", "task_policy_arns"):
+        assert option in Options.__struct_fields__
+        assert (option in outcome.error, option in log) == (named, named)

@@ -58,7 +58,8 @@ class Environments:
         if not any(line.installs for line in requirements.lines):
             return _Resolved("", ())
         lines = [(line.text, line.constraint) for line in requirements.lines]
-        record = f"requirements/{digest(ascii((lines, requirements.prereleases, requirements.local, fingerprint())).encode())}.json"
+        asked = lines, requirements.prereleases, requirements.local, fingerprint()
+        record = f"requirements/{digest(ascii(asked).encode())}.json"
         if (data := self._blobs.get(record)) is not None:
             return msgspec.json.decode(data, type=_Resolved)
         from tidewheel.runner.installing import install
