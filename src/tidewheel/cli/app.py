@@ -39,6 +39,8 @@ _SECTIONS = {
         "clear": ("controls:clear", "Run tasks again"),
         "mark": ("controls:mark", "Settle tasks as success, failed or skipped"),
         "cancel": ("controls:cancel", "Stop a run"),
+        "doctor": ("doctor:doctor", "Check a deployment's health"),
+        "cost": ("cost:cost", "Estimate the month's bill"),
         "backfill": ("backfill:backfill", "Run a DAG for past dates"),
     },
     "Manage": {

@@ -1,6 +1,6 @@
 """Turns the DAG folder into a bundle and a manifest, and makes them live if nothing newer is."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
@@ -137,6 +137,21 @@ def install(world: World, parsed: Parsed) -> None:
     manifest = replace(manifests.merged(world, Manifest(), parsed, {}), unsettled=(), unreported=())
     world.write(keys.CATALOG, {}, {"manifest": world.stash(pack(manifest), 0)})
     world.write(keys.HEARTBEAT, {}, {"begun": world.now()})
+
+
+def forget(world: World, dag_ids: Collection[str], before: Manifest) -> None:
+    """Undo the traces of a file that came and went: its retired DAGs, and its place as the release to go back to."""
+    item = world.get(keys.CATALOG)
+    while item.get("settled") == item.get("manifest"):
+        manifest = catalog.manifest_in(world, item)
+        entries = {name: entry for name, entry in manifest.entries.items() if not (entry.retired and name in dag_ids)}
+        manifest = replace(manifest, entries=entries, unsettled=(), unreported=())
+        if manifest.code and before.code and manifest.code.bundle == before.code.bundle:
+            manifest = replace(manifest, previous_bundle=before.previous_bundle, published_at=before.published_at)
+        ref = world.stash(pack(manifest), 0)
+        ok, item = world.write(keys.CATALOG, {"manifest": item.get("manifest")}, {"manifest": ref, "settled": ref})
+        if ok:
+            return
 
 
 def _settle(world: World, item: Item) -> Item:
