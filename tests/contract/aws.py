@@ -56,7 +56,7 @@ def receive(clients, url, wait=0):
     messages = []
     while (
         batch := clients["sqs"]
-        .receive_message(QueueUrl=url, MaxNumberOfMessages=10, WaitTimeSeconds=wait)
+        .receive_message(QueueUrl=url, MaxNumberOfMessages=10, MessageAttributeNames=["All"], WaitTimeSeconds=wait)
         .get("Messages")
     ):
         messages, wait = messages + batch, 0

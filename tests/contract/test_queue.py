@@ -49,7 +49,7 @@ def test_an_alert_is_readable_and_can_be_filtered_by_kind(clients):
     alert = Alert("run_failed", "orders\nfailed " + "x" * 200, "Read the log with `tidewheel logs`.")
     SqsQueue(clients, {}, topic, "Prod").send([alert.envelope(Channel.ALERTS)])
     (message,) = [json.loads(message["Body"]) for message in aws.receive(clients, url, wait=5)]
-    assert message["Subject"].startswith("Tidewheel: orders failed x") and len(message["Subject"]) < 100
+    assert message["Subject"].startswith("Prod: orders failed x") and len(message["Subject"]) < 100
     assert message["Message"] == f"{alert.subject}\n\n{alert.text}"
     assert message["MessageAttributes"]["kind"]["Value"] == "run_failed"
 

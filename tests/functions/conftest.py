@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from tests.contract import aws
 
+from tidewheel import functions
 from tidewheel.infra import emulator
 from tidewheel.state.deployment import Resources
 
@@ -45,6 +46,12 @@ def lambdas(running, monkeypatch, tmp_path):
         return importlib.import_module(f"tidewheel.functions.{name}").handler(event, context)
 
     yield SimpleNamespace(invoke=invoke, clients=clients, resources=resources)
-    for name in ("scheduler", "router", "worker", "ingest", "webhooks"):
+    for name in ("scheduler", "router", "worker", "ingest", "webhooks", "batches"):
+        vars(functions).pop(name, None)
         if hasattr(module := sys.modules.pop(f"tidewheel.functions.{name}", None), "runner"):
             module.runner.close()
+
+
+@pytest.fixture
+def table(lambdas):
+    return aws.new_store(lambdas.clients, lambdas.resources.table)

@@ -1,15 +1,12 @@
 import json
+from datetime import timedelta
 
-import pytest
 from tests.contract import aws
 from tests.functions.samples import record, sample
 
+from tidewheel.engine import keys
 from tidewheel.engine.messages import Publish, decode
-
-
-@pytest.fixture
-def table(lambdas):
-    return aws.new_store(lambdas.clients, lambdas.resources.table)
+from tidewheel.state.deployment import current
 
 
 def failures(response):
@@ -51,4 +48,27 @@ def test_the_worker_drops_a_stale_hint_and_fails_a_message_that_is_not_ours(lamb
 def test_the_first_tick_looks_at_the_dag_folder_and_pays_for_no_metric(lambdas, table, capsys):
     lambdas.invoke("scheduler", sample("tick"))
     assert work_sent(lambdas) == [Publish]
-    assert capsys.readouterr().out == ""
+    assert (capsys.readouterr().out, table.get(keys.RETENTION)) == ("", {})
+
+
+def test_history_is_swept_when_the_stack_asks(lambdas, table, monkeypatch):
+    monkeypatch.setenv("TIDEWHEEL_RETENTION_DAYS", "30")
+    lambdas.invoke("scheduler", sample("tick"))
+    sweep = table.get(keys.RETENTION)
+    assert timedelta(milliseconds=sweep["due"] - sweep["cutoff"]) == timedelta(days=30)
+
+
+def test_a_file_that_no_dag_hears_gets_another_chance_while_dags_may_be_loading(lambdas, table):
+    def comes_back(receives):
+        file = record("inbox-file", attributes={"ApproximateReceiveCount": str(receives)})
+        return bool(failures(lambdas.invoke("router", {"Records": [file]})))
+
+    assert (comes_back(1), comes_back(2)) == (True, False)
+    lambdas.invoke("router", sample("dag-deleted"))
+    assert (comes_back(2), comes_back(12)) == (True, False)
+
+
+def test_a_webhook_is_answered_by_its_secret(lambdas, table):
+    assert lambdas.invoke("webhooks", sample("webhook"))["statusCode"] == 401
+    current().vault.set("webhook", "orders", "an-example-of-a-secret")
+    assert "No DAG listens" in lambdas.invoke("webhooks", sample("webhook"))["body"]

@@ -1,21 +1,24 @@
 import json
+import re
 
 import pytest
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
+from msgspec.structs import fields
+from tests.contract import aws
 from tests.functions.samples import record
 
 from tidewheel.engine.messages import Wake
 from tidewheel.functions import sources
+from tidewheel.model import lineage
 from tidewheel.model.events import Event
-from tidewheel.state.deployment import Resources
+from tidewheel.state.deployment import Deployment, Resources
 
-RESOURCES = Resources(
-    **dict.fromkeys(Resources.__struct_fields__, "") | {"dags_bucket": "dags", "inbox_bucket": "inbox"}
-)
+OUTPUTS = {field.encode_name: "" for field in fields(Resources)}
+OUTPUTS |= {"DagsBucket": "dags", "DagsPrefix": "dags/", "InboxBucket": "inbox"}
 
 
-def read(name, **changes):
-    return sources.read(SQSRecord(record(name, **changes)), RESOURCES)
+def read(name, clients=None, **changes):
+    return sources.read(SQSRecord(record(name, **changes)), Deployment(OUTPUTS, clients))
 
 
 def dropped(**changes):
@@ -63,7 +66,7 @@ def test_a_new_folder_is_not_a_file():
 
 
 def test_a_users_message_is_an_event_named_by_its_message_id():
-    data = {"type": "message", "source": "events", "body": {"order": 42}}
+    data = {"type": "message", "via": "sqs", "source": "events", "body": {"order": 42}, "attributes": {}}
     assert read("user-message", messageId="m1") == [Event("m1", "message", "events", data)]
 
 
@@ -91,3 +94,35 @@ def test_text_that_is_not_json_stays_text(text):
 def test_json_that_only_resembles_another_source_is_a_users_message(body):
     (event,) = read("user-message", body=json.dumps(body))
     assert (event.kind, event.data["body"]) == ("message", body)
+
+
+def through_eventbridge(bucket, key, clients=None):
+    body = json.loads(record("bucket-file-eventbridge")["body"])
+    body["detail"]["bucket"]["name"], body["detail"]["object"]["key"] = bucket, key
+    return read("bucket-file-eventbridge", clients, body=json.dumps(body))
+
+
+def test_a_file_in_another_bucket_is_heard_under_that_buckets_name():
+    (event,) = read("bucket-file-eventbridge")
+    assert (event.kind, event.origin, event.subject, event.data["size"]) == ("file", "lake", "raw/orders.csv", 512)
+    assert [each.origin for each in through_eventbridge("dags", "data/orders.csv")] == ["dags"]
+
+
+def test_a_key_from_eventbridge_is_right_whether_or_not_it_was_encoded(running):
+    clients = running.clients()
+    bucket = aws.new_bucket(clients)
+    for key in ("a+b.csv", "a b.csv", "dt=1/día.csv", "dt%3D1/d%C3%ADa.csv.old"):
+        clients["s3"].put_object(Bucket=bucket, Key=key, Body=b"")
+    told = {"a+b.csv": "a+b.csv", "dt%3D1/d%C3%ADa.csv": "dt=1/día.csv", "gone+now": "gone+now"}
+    assert {key: through_eventbridge(bucket, key, clients)[0].subject for key in told} == told
+
+
+@pytest.mark.parametrize("name", ["inbox-file", "user-message"])
+def test_an_event_has_the_depth_in_its_trace_header(name):
+    def depth(header):
+        return read(name, attributes={"AWSTraceHeader": header})[0].depth
+
+    ours = lineage.trace_header(37, 1_798_891_200)
+    assert re.fullmatch("Root=1-[0-9a-f]{8}-[0-9a-f]{24};Parent=[0-9a-f]{16};Sampled=0", ours)
+    assert depth(ours) == depth(f"{ours.partition(';')[0]};Parent=53995c3f42cd8ad8;Lineage=1:a87bd80c:1") == 37
+    assert depth("Root=1-5759e988-bd862e3fe1be46a994272793;Sampled=1") == 0
