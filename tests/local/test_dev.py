@@ -16,9 +16,14 @@ VERSION = %r
 
 
 def test_it_schedules_reloads_and_takes_files_across_a_restart(project):
-    clock = "with DAG('clock', schedule='*/2 * * * * *', start_date=datetime(2020, 1, 1), catchup=False): task(lambda: 0, task_id='t')()"
+    clock = """
+    with DAG("clock", schedule=timedelta(seconds=1), start_date=datetime(2020, 1, 1), catchup=False):
+        task(lambda: 0, task_id="t")()
+    """
     project.write({"dags/orders.py": ORDERS % 1, "dags/clock.py": clock})
     project.dev()
+    project.hear("To start it: tidewheel dags unpause clock")
+    project.cli("dags", "unpause", "clock")
     assert project.ended("clock", 2)[0] == ("success", [0])
     assert "already running" in project.cli("dev", "dags", status=2)
 
@@ -88,7 +93,8 @@ def test_requirements_take_effect_as_it_runs_and_a_bad_line_leaves_the_last_good
 
 
 def test_a_first_interrupt_waits_for_tasks_and_a_second_stops_them(project):
-    dag = f"with DAG('d', schedule=None): BashOperator(task_id='t', bash_command='echo $$ >{project.path}/pid; sleep 600')"
+    command = f"echo $$ > {project.path}/pid; sleep 600"
+    dag = f"with DAG('d', schedule=None): BashOperator(task_id='t', bash_command={command!r})"
     project.write({"dags/d.py": dag, "pid": ""})
     project.dev()
     project.cli("dags", "trigger", "d")

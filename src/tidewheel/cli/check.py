@@ -53,8 +53,9 @@ def check(
     errors, warnings = bench.errors, bench.warnings
     if path.is_dir():
         errors, warnings = [*folder_errors(bench.root), *errors], [*folder_warnings(bench.root), *warnings]
-    found = (Problem(each.file, each.line, each.message) for report in reports for each in report.findings)
-    warnings = list(dict.fromkeys([*warnings, *found]))
+    said = {(error.file, error.line): error.message for error in errors}
+    news = (each for report in reports for each in report.findings if each.name not in said.get(each.place, ""))
+    warnings = list(dict.fromkeys([*warnings, *(Problem(each.file, each.line, each.message) for each in news)]))
     if as_json:
         dags = [_document(graph) for graph in bench.graphs.values()]
         print_json({"dags": dags, "errors": errors, "warnings": warnings, "files": reports})

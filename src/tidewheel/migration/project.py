@@ -53,8 +53,8 @@ class Project:
 
     def namesakes(self, top: str, near: str) -> list[Module]:
         """The module as it would be found if `sys.path` had been given the importing file's folder, or one above."""
-        files = (str(folder / name) for folder in Path(near).parents for name in (f"{top}.py", top))
-        return [self.file(file) for file in files if (self.root / file).exists()][:1]
+        files = (str(folder / name) for folder in Path(near).parents for name in (f"{top}.py", f"{top}/__init__.py"))
+        return [self.file(file) for file in files if (self.root / file).is_file()][:1]
 
     def path_to(self, name: str) -> Iterator[Module]:
         """The user's modules that importing this name executes."""

@@ -1,7 +1,7 @@
 """A verdict for each file, from how it loaded and what its code asks for."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -22,7 +22,11 @@ from tidewheel.runner.forks import Inspection
 from tidewheel.runner.requirements import Refused, Requirements
 
 Verdict = Literal["runs", "needs", "cannot", "broken"]
-_STOPPED_BY = re.compile(r"Variable (?P<variable>\S+) does not exist|conn_id `(?P<connection>[^`]+)` isn't defined")
+_STOPPED_BY: dict[str, Callable[[Place, str], Finding]] = {
+    r"Variable (\S+) does not exist": findings.variable,
+    r"conn_id `([^`]+)` isn't defined": findings.connection,
+    r"Add (apache-airflow-providers-\S+) to": lambda at, name: findings.package(at, name, "A provider is missing."),
+}
 
 
 class FileReport(Struct, frozen=True):
@@ -66,11 +70,11 @@ def _report(parsed: ParsedFile, errors: list[Problem], reader: Reader, of_tasks:
 
 
 def _met_in_loading(errors: list[Problem]) -> Iterator[Finding]:
-    """A name that the code computes shows only when it is asked for."""
+    """A name that the code computes, or that a library imports, shows only when it is asked for."""
     for error in errors:
-        if found := _STOPPED_BY.search(error.message):
-            describe = findings.variable if found["variable"] else findings.connection
-            yield describe(Place(error.file, error.line), found["variable"] or found["connection"])
+        for pattern, describe in _STOPPED_BY.items():
+            if found := re.search(pattern, error.message):
+                yield describe(Place(error.file, error.line), found[1])
 
 
 def _wanted(root: Path) -> Iterator[Requirement]:
