@@ -2,11 +2,14 @@
 
 import os
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import pairwise
 
 import pytest
+from airflow import sdk
+from airflow.operators.datetime import BranchDateTimeOperator
+from airflow.operators.weekday import BranchDayOfWeekOperator
 
 from tidewheel import (
     DAG,
@@ -175,3 +178,58 @@ def test_too_much_in_run_dir_is_refused(tidewheel):
     with DAG("files", schedule=None) as dag:
         BashOperator(task_id="t", bash_command="truncate -s 2G {{ run_dir }}/big")
     assert "With big" in tidewheel.run(dag).errors["t"]
+
+
+def test_a_tasks_state_outlives_its_try_and_no_more(tidewheel):
+    with sdk.DAG("state") as dag:
+
+        @task(retries=1)
+        def work(item, task_state_store):
+            if (job := task_state_store.get("job")) is None:
+                task_state_store.set("job", item)
+                task_state_store.set("brief", 1, retention=timedelta(0))
+                raise ConnectionError
+            brief = task_state_store.get("brief")
+            task_state_store.clear()
+            return [job, brief, task_state_store.get("job")]
+
+        work.expand(item=["a", "b"])
+    for _ in range(2):
+        run = tidewheel.run(dag)
+        assert (run.results["work"], run.tries["work"]) == ([["a", None, None], ["b", None, None]], [2, 2])
+
+
+@pytest.mark.parametrize(
+    ("error", "tries", "waited"), [(KeyError, 1, 0), (ConnectionResetError, 3, 20), (OSError, 3, 600)]
+)
+def test_a_retry_policy_chooses_by_the_exception(tidewheel, error, tries, waited):
+    rules = [
+        sdk.RetryRule("builtins.LookupError", sdk.RetryAction.FAIL),
+        sdk.RetryRule(ConnectionError, retry_delay=10),
+    ]
+    with sdk.DAG("policy") as dag:
+
+        @task(retries=2, retry_policy=sdk.ExceptionRetryPolicy(rules))
+        def fail():
+            raise error
+
+        fail()
+    run = tidewheel.run(dag)
+    assert (run.tries["fail"], round((run.end_date - run.start_date).total_seconds())) == (tries, waited)
+
+
+@pytest.mark.parametrize(
+    ("operator", "options", "chosen"),
+    [
+        (BranchDateTimeOperator, {"target_lower": time(22), "target_upper": time(1)}, "yes"),
+        (BranchDateTimeOperator, {"target_lower": None, "target_upper": datetime(2024, 6, 15, 22)}, "no"),
+        (BranchDayOfWeekOperator, {"week_day": {"Saturday", "Sunday"}}, "yes"),
+        (BranchDayOfWeekOperator, {"week_day": "Saturday", "use_task_logical_date": True}, "no"),
+    ],
+)
+def test_branching_on_the_calendar(tidewheel, operator, options, chosen):
+    tidewheel.now = datetime(2024, 6, 15, 23, tzinfo=UTC)
+    with DAG("calendar", schedule=None) as dag:
+        branch = operator(task_id="b", follow_task_ids_if_true="yes", follow_task_ids_if_false="no", **options)
+        branch >> [EmptyOperator(task_id="yes"), EmptyOperator(task_id="no")]
+    assert tidewheel.run(dag, logical_date="2024-06-10").results["b"] == chosen

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any, ClassVar, Literal
 
 from tidewheel.authoring import scope
-from tidewheel.authoring.exceptions import AirflowFailException, DefinitionError
+from tidewheel.authoring.exceptions import DefinitionError
 from tidewheel.model.events import AssetCondition
-from tidewheel.model.jobs import AssetUpdate
 
 _ALIAS = "alias:"
-_THROUGH_ALIAS = "__asset__"
-"""In the extra of an alias's update: the asset behind it."""
 
 
 class BaseAsset:
@@ -43,12 +38,17 @@ class Asset(BaseAsset):
         group: str = "asset",
         extra: dict[str, Any] | None = None,
         watchers: Sequence[object] = (),
+        access_control: object = None,
     ) -> None:
         if isinstance(uri, Mapping):
             # Dataset(uri, extra)
             uri, extra = None, dict(uri)
         if watchers:
             raise DefinitionError("Asset watchers are not supported. Schedule the DAG with OnMessage or OnFile.")
+        if access_control:
+            scope.warn("access_control has no effect: any DAG of a stack may update any asset. Give each team a stack.")
+        if hasattr(uri, "conn_id"):
+            uri = f"{uri.protocol}://{uri.path}"
         text = str(uri or name or "")
         if not text.strip():
             raise DefinitionError("An asset needs a name or a URI. Pass one, such as 's3://bucket/orders'.")
@@ -140,92 +140,17 @@ class Metadata:
     alias: Any = None
 
 
-def _as_asset(key: Any) -> Asset:
-    return key if isinstance(key, Asset) else Asset(key)
-
-
 @dataclass
-class OutletEvent:
-    extra: dict[str, Any] = field(default_factory=dict)
-    added: list[tuple[Asset, dict[str, Any]]] = field(default_factory=list)
+class AssetAccessControl:
+    """Which teams may update an asset. A stack is one team, so it has nothing to restrict."""
 
-    def add(self, asset: Any, extra: dict[str, Any] | None = None) -> None:
-        """For an alias: update this asset."""
-        self.added.append((_as_asset(asset), extra or {}))
-
-
-class OutletEvents:
-    """`outlet_events`: what the task has to say about each outlet."""
-
-    def __init__(self, outlets: Sequence[object]) -> None:
-        self._outlets = [outlet for outlet in outlets if isinstance(outlet, Asset)]
-        self._events: dict[Asset, OutletEvent] = defaultdict(OutletEvent)
-
-    def __getitem__(self, key: Any) -> OutletEvent:
-        named = (outlet for outlet in self._outlets if outlet.name == key)
-        return self._events[next(named, None) or _as_asset(key)]
-
-    def note(self, metadata: Metadata) -> None:
-        self[metadata.asset].extra.update(metadata.extra)
-        if metadata.alias:
-            self[metadata.alias].add(metadata.asset, metadata.extra)
-
-    def updates(self) -> tuple[AssetUpdate, ...]:
-        extras: dict[str, dict[str, Any]] = {}
-        for outlet in self._outlets:
-            event = self._events[outlet]
-            if not isinstance(outlet, AssetAlias):
-                extras[outlet.uri] = event.extra
-            for asset, extra in event.added:
-                extras[asset.uri] = extra
-                extras[outlet.uri] = {**extra, _THROUGH_ALIAS: asset.uri}
-        return tuple(AssetUpdate(uri, extra) for uri, extra in extras.items())
+    producer_teams: Sequence[str] = ()
+    consumer_teams: Sequence[str] = ()
+    allow_global: bool = True
 
 
-class InletEvents:
-    def __getitem__(self, key: object) -> Any:
-        raise AirflowFailException(
-            "inlet_events is not supported: past updates are not kept. Use triggering_asset_events."
-        )
-
-
-@dataclass
-class AssetEvent:
-    uri: str
-    extra: dict[str, Any]
-    source_dag_id: str | None
-    source_task_id: str | None
-    source_run_id: str | None
-    timestamp: datetime | None
-    run: Any = field(default=None, repr=False, compare=False)
-
-    @property
-    def asset(self) -> Asset:
-        return Asset(self.uri)
-
-    dataset = asset
-
-    @property
-    def source_dag_run(self) -> Any:
-        view = self.run.host.run(self.source_dag_id, self.source_run_id) if self.source_run_id else None
-        return view and type(self.run)(view, self.run.dag, self.run.host)
-
-
-class TriggeringEvents(dict[Any, list[AssetEvent]]):
-    """The updates that started a run, by asset. Airflow 2 has URIs for keys and 3 has assets; either finds them."""
-
-    def __init__(self, run: Any, assets: Sequence[Asset]) -> None:
-        known = {asset.uri: asset for asset in assets}
-        events = run.conf.get("events")
-        for data in events if isinstance(events, list) else ():
-            if isinstance(data, dict) and "uri" in data and "source_dag_id" in data:
-                extra = dict(data.get("extra") or {})
-                uri = extra.pop(_THROUGH_ALIAS, data["uri"])
-                at = datetime.fromisoformat(data["timestamp"]) if data.get("timestamp") else None
-                source = (data.get(f"source_{part}_id") for part in ("dag", "task", "run"))
-                key = uri if run.dag.airflow_version == 2 else known.get(uri) or Asset(uri)
-                self.setdefault(key, []).append(AssetEvent(uri, extra, *source, at, run))  # type: ignore[call-arg]
-
-    def __missing__(self, key: Any) -> list[AssetEvent]:
-        wanted = _as_asset(key)
-        return next((events for known, events in self.items() if _as_asset(known) == wanted), [])
+def chosen_among(assets: Sequence[Asset], key: Any) -> Asset:
+    """By itself, its name or its URI."""
+    if isinstance(key, Asset):
+        return key
+    return next((asset for asset in assets if asset.name == key), None) or Asset(key)

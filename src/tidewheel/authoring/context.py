@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from tidewheel.authoring import dates, macros, scheduling
-from tidewheel.authoring.assets import InletEvents, OutletEvents, TriggeringEvents
+from tidewheel.authoring.asset_events import InletEvents, OutletEvents, TriggeringEvents
 from tidewheel.authoring.connections import ConnectionAccessor
 from tidewheel.authoring.exceptions import AirflowException
 from tidewheel.authoring.params import ParamsDict
 from tidewheel.authoring.runs import DagRun
 from tidewheel.authoring.settings import conf
+from tidewheel.authoring.state import AssetStateStores, StateStore
 from tidewheel.authoring.variables import VariableAccessor
 from tidewheel.model.states import RunType
 from tidewheel.schedule import slots
@@ -57,7 +58,8 @@ class Context(MutableMapping[str, Any]):
 
     def copy(self) -> Context:
         twin = Context(self._values)
-        twin.recipes = dict(self.recipes)
+        # A value such as `outlet_events` is written to, so both must have the same one.
+        twin.recipes = {key: partial(_read, self, key) for key in self.recipes}
         return twin
 
     __copy__ = copy
@@ -67,6 +69,10 @@ class Context(MutableMapping[str, Any]):
 
     def is_pending(self, key: str) -> bool:
         return key not in self._values
+
+
+def _read(source: Context, key: str, _: Context) -> Any:
+    return source[key]
 
 
 current: list[Context] = []
@@ -86,7 +92,8 @@ def build_context(run: DagRun, ti: TaskInstance | None) -> Context:
 
 @cache
 def _recipes(version: int, dated: bool) -> dict[str, Recipe]:
-    return {**ALWAYS, **HISTORY, **(_DATED if dated else {}), **(_AIRFLOW_2 if dated and version == 2 else {})}
+    own = _AIRFLOW_3 if version == 3 else _AIRFLOW_2 if dated else {}
+    return {**ALWAYS, **HISTORY, **(_DATED if dated else {}), **own}
 
 
 def _params(context: Context) -> dict[str, Any]:
@@ -154,7 +161,7 @@ def _spellings(name: str, date: Callable[[Context], datetime | None], *forms: st
 ALWAYS: dict[str, Recipe] = {
     "conf": lambda _: conf,
     "conn": lambda _: ConnectionAccessor(),
-    "inlet_events": lambda _: InletEvents(),
+    "inlet_events": lambda c: InletEvents(c["dag_run"], c["inlets"]),
     "inlets": lambda c: c["task"].inlets if c["task"] else [],
     "macros": lambda _: macros,
     "map_index_template": lambda c: c["task"] and c["task"].map_index_template,
@@ -193,7 +200,15 @@ _AIRFLOW_2: dict[str, Recipe] = {
     **_spellings("yesterday_", lambda c: _logical(c) - timedelta(days=1), "ds", "ds_nodash"),
     **_spellings("tomorrow_", lambda c: _logical(c) + timedelta(days=1), "ds", "ds_nodash"),
 }
-KEYS = frozenset({*_recipes(2, True), "dag", "dag_run", "run_id", "task", "task_instance", "templates_dict", "ti"})
+_AIRFLOW_3: dict[str, Recipe] = {
+    "asset_state_store": lambda c: AssetStateStores(c["dag_run"], [*c["inlets"], *c["outlets"]]),
+    "partition_date": lambda c: c["dag_run"].partition_date,
+    "partition_key": lambda c: c["dag_run"].partition_key,
+    "task_state_store": lambda c: StateStore(c["dag_run"]),
+}
+KEYS = frozenset(
+    {*_recipes(2, True), *_AIRFLOW_3, "dag", "dag_run", "run_id", "task", "task_instance", "templates_dict", "ti"}
+)
 
 
 def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool = False) -> dict[str, str]:

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from tidewheel.authoring import dates, xcom
+from tidewheel.authoring.arguments import seconds
 from tidewheel.authoring.callbacks import call_each, pack_exception, run_callback
 from tidewheel.authoring.calling import finish
 from tidewheel.authoring.context import build_context, context_to_airflow_vars, current
@@ -110,8 +111,8 @@ class _Try:
         finally:
             current.pop()
         # Masked last, since the task may name a secret only after it was rendered.
-        show = (lambda value: str(redact(value))) if self.job.render_only else display
-        shown = {name: show(value) for name, value in self.rendered.items() if value is not None}
+        fields = {name: value for name, value in self.rendered.items() if value is not None}
+        shown = {name: str(redact(value)) if self.job.render_only else display(value) for name, value in fields.items()}
         return msgspec.structs.replace(ending, xcoms=self.ti.pushed, rendered=shown)
 
     def _run(self) -> None:
@@ -169,8 +170,10 @@ class _Try:
     def _assets(self) -> tuple[AssetUpdate, ...]:
         if not self.ti.task.outlets:
             return ()
-        updates = self.context["outlet_events"].updates()
-        return tuple(AssetUpdate(each.uri, xcom.plain(xcom.encode(each.extra).decode())) for each in updates)
+        updates = self.context["outlet_events"].updates(self.ti.dag_run)
+        return tuple(
+            msgspec.structs.replace(each, extra=xcom.plain(xcom.encode(each.extra).decode())) for each in updates
+        )
 
     def _ending(self, error: BaseException) -> Outcome:
         match error:
@@ -189,10 +192,23 @@ class _Try:
             said = f"{said} {_RIGHTS}"
         if isinstance(error, AirflowTaskTimeout | AirflowTaskTerminated):
             call_each([lambda _: (self.deferral or self.ti.task).on_kill()], self.context)
-        return Outcome(
+        failure = Outcome(
             "failed",
             said,
             pack_exception(error),
             final=isinstance(error, AirflowFailException | AirflowSensorTimeout),
             timed_out_waiting=isinstance(error, AirflowSensorTimeout),
+        )
+        return failure if failure.final or not self.ti.task.retry_policy else self._by_policy(failure, error)
+
+    def _by_policy(self, failure: Outcome, error: BaseException) -> Outcome:
+        try:
+            decision = self.ti.task.retry_policy.evaluate(error, self.job.try_number, self.job.max_tries, self.context)
+            action, delay = decision.action.value, seconds("retry_delay", decision.retry_delay)
+        except Exception as fault:
+            log.error("The retry_policy failed, so the usual retries apply. %s", summary(fault))
+            return failure
+        log.info("The retry_policy says %s. %s", action, decision.reason or "")
+        return msgspec.structs.replace(
+            failure, final=action == "fail", retry_delay=delay if action == "retry" else None
         )

@@ -1,5 +1,6 @@
 """Turning a DAG into the Graph that the engine runs."""
 
+import json
 from datetime import datetime
 from itertools import pairwise
 from typing import Any, get_args
@@ -73,6 +74,7 @@ def _graph(dag: DAG, file: str, notes: list[scope.Note]) -> Graph:
         schedule=dag.clock,
         listeners=scheduling.listeners(dag),
         assets=scheduling.asset_condition(dag),
+        mappers=scheduling.mappers(dag),
         paused_at_creation=conf.getboolean("core", "dags_are_paused_at_creation", None) if paused is None else paused,
         max_active_runs=whole("max_active_runs", dag.max_active_runs, 1),
         max_consecutive_failures=whole("max_consecutive_failed_dag_runs", failures, 0),
@@ -122,8 +124,12 @@ def _params(params: ParamsDict, unattended: bool) -> dict[str, dict[str, Any]]:
                 param.resolve()
             except ParamValidationError as error:
                 raise DefinitionError(f"The param {name!r} is not valid: {error}. Give it a valid default.") from None
-        schemas[str(name)] = msgspec.to_builtins(schema, enc_hook=str, str_keys=True, order="deterministic")
+        schemas[str(name)] = json.loads(json.dumps(schema, default=_plain, skipkeys=True))
     return schemas
+
+
+def _plain(value: object) -> Any:
+    return msgspec.to_builtins(value, enc_hook=str, order="deterministic")
 
 
 def _nodes(dag: DAG, notes: list[scope.Note]) -> tuple[Node, ...]:
@@ -178,8 +184,6 @@ def _rule(task: BaseOperator, follows_setup: bool) -> TriggerRule:
 
 
 def _retry(task: BaseOperator) -> Retry:
-    if task.retry_policy is not None:
-        raise DefinitionError("retry_policy is not supported. Raise AirflowFailException to end without a retry.")
     factor = task.retry_exponential_backoff
     return Retry(
         retries=max(whole("retries", task.retries or 0), 0),

@@ -7,9 +7,11 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from tidewheel.authoring.dates import rich
+from tidewheel.authoring.dates import aware, rich
 from tidewheel.authoring.outside import Outside
+from tidewheel.authoring.scheduling import scheduled_partition
 from tidewheel.model.jobs import Host
+from tidewheel.model.partitions import Partition
 from tidewheel.model.states import RunState, RunType
 from tidewheel.model.views import RunView
 
@@ -48,6 +50,24 @@ class DagRun:
     @property
     def data_interval_end(self) -> datetime | None:
         return rich(self.view.interval_end)
+
+    @cached_property
+    def _partition(self) -> Partition | None:
+        """The conf names it for a run that assets started, and may for one started by hand."""
+        key, date = self.conf.get("partition_key"), self.conf.get("partition_date")
+        if isinstance(key, str):
+            return Partition(key, aware("partition_date", date))
+        if self.run_type in (RunType.SCHEDULED, RunType.BACKFILL):
+            return scheduled_partition(self.dag, self.run_after)
+        return None
+
+    @property
+    def partition_key(self) -> str | None:
+        return self._partition.key if self._partition else None
+
+    @property
+    def partition_date(self) -> datetime | None:
+        return rich(self._partition.date) if self._partition else None
 
     def get_state(self) -> RunState:
         return self.state

@@ -1,10 +1,10 @@
 """Reading a DAG's `schedule=` into plain data."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from tidewheel.authoring import dates, scope
+from tidewheel.authoring import dates, partitions, scope
 from tidewheel.authoring import timetables as built_in
 from tidewheel.authoring.assets import Asset, AssetAll, BaseAsset
 from tidewheel.authoring.dag import DAG
@@ -12,7 +12,8 @@ from tidewheel.authoring.exceptions import AirflowTimetableInvalid
 from tidewheel.authoring.listeners import OnEvent
 from tidewheel.authoring.settings import conf
 from tidewheel.model.events import AssetCondition, Listener
-from tidewheel.schedule import cron, zones
+from tidewheel.model.partitions import Mapper, Partition
+from tidewheel.schedule import cron, slots, zones
 from tidewheel.schedule.spec import Cron, Dates, Every, Once, Period, Schedule, Timetable
 
 _RELATIVE_FIELDS = ("year", "month", "day", "weekday", "hour", "minute", "second", "microsecond")
@@ -22,10 +23,13 @@ def _parts(value: Any) -> Iterator[Any]:
     if isinstance(value, built_in.AssetOrTimeSchedule):
         _check_built_in(value)
         yield from _parts([value.timetable, value.assets])
+    elif isinstance(value, built_in.PartitionedAssetTimetable):
+        _check_built_in(value)
+        yield from _parts(value.assets)
     elif isinstance(value, list | tuple | set | frozenset):
         for item in sorted(value, key=repr) if isinstance(value, set | frozenset) else value:
             yield from _parts(item)
-    elif value is not None and type(value) is not built_in.NullTimetable:
+    elif value is not None and type(value) not in (built_in.NullTimetable, built_in.PartitionedAtRuntime):
         yield value
 
 
@@ -39,6 +43,24 @@ def asset_condition(dag: DAG) -> AssetCondition | None:
         return None
     condition = AssetAll(*assets).condition()
     return condition.of[0] if len(condition.of) == 1 and not isinstance(condition.of[0], str) else condition
+
+
+def mappers(dag: DAG) -> tuple[tuple[str, Mapper], ...]:
+    table = dag.timetable
+    if not isinstance(table, built_in.PartitionedAssetTimetable):
+        return ()
+    usual = table.default_partition_mapper or partitions.IdentityMapper()
+    assets = dict.fromkeys(awaited_assets(dag))
+    return tuple((asset.uri, partitions.checked(table.partition_mapper_config.get(asset, usual))) for asset in assets)
+
+
+def scheduled_partition(dag: DAG, fired: datetime) -> Partition | None:
+    table = dag.timetable
+    if not isinstance(table, built_in.CronPartitionTimetable):
+        return None
+    for _ in range(abs(table.run_offset)):
+        fired = slots.neighbours(dag.clock, fired)[table.run_offset > 0] or fired
+    return Partition(fired.astimezone(zones.zone(dag.clock.timezone)).strftime(table.key_format), fired)
 
 
 def listeners(dag: DAG) -> tuple[Listener, ...]:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from tidewheel.authoring.partitions import KEY_FORMAT
+
 
 class Timetable:
     """Subclasses can be imported and defined, but a DAG that uses one is refused."""
@@ -81,3 +83,23 @@ class AssetOrTimeSchedule(Timetable):
     def __init__(self, *, timetable: Any, assets: Any = None, datasets: Any = None) -> None:
         self.timetable = timetable
         self.assets = datasets if assets is None else assets
+
+
+class PartitionedAssetTimetable(Timetable):
+    def __init__(self, *, assets: Any, partition_mapper_config: Any = None, default_partition_mapper: Any = None):
+        self.assets = assets
+        self.partition_mapper_config = partition_mapper_config or {}
+        self.default_partition_mapper = default_partition_mapper
+
+
+class PartitionedAtRuntime(NullTimetable):
+    """The tasks name the partitions that they update."""
+
+
+class CronPartitionTimetable(CronTriggerTimetable):
+    """A run's partition is its own firing, or the one `run_offset` firings on."""
+
+    def __init__(self, cron: str, *, run_offset: int | None = None, key_format: str = KEY_FORMAT, **options: Any):
+        super().__init__(cron, **options)
+        self.run_offset = run_offset or 0
+        self.key_format = key_format

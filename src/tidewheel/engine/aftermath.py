@@ -2,7 +2,9 @@
 
 from itertools import islice
 
-from tidewheel.engine import alerts, attempts, catalog, dags, deadlocks, gates, history, inbox, keys, watches
+import msgspec
+
+from tidewheel.engine import alerts, attempts, catalog, dags, deadlocks, gates, history, inbox, keys, memory, watches
 from tidewheel.engine.endings import Ending
 from tidewheel.engine.messages import Work
 from tidewheel.engine.ports import Channel
@@ -52,8 +54,9 @@ def _announce_assets(run: Run, debt: Debt) -> None:
     node = run.layout.nodes[debt.ref[0]]
     [attempt] = attempts.load(run, [(debt.ref, debt.record)])
     assert attempt
-    updates = {uri: AssetUpdate(uri) for uri in node.outlets} | {update.uri: update for update in attempt.assets}
-    for uri, update in updates.items():
+    described = {update.uri for update in attempt.assets}
+    for update in (*(AssetUpdate(uri) for uri in node.outlets if uri not in described), *attempt.assets):
+        uri, key = update.uri, update.partition_key
         data = {
             "type": "asset",
             "uri": uri,
@@ -64,7 +67,10 @@ def _announce_assets(run: Run, debt: Debt) -> None:
             "source_map_index": debt.ref[1],
             "timestamp": as_date(attempt.ended).isoformat(),
         }
-        event_id = keys.digest(run.dag_id, run.run_id, node.task_id, debt.ref[1], debt.record.turn, uri)
+        if key is not None:
+            data |= {"partition_key": key, "partition_date": update.partition_date}
+        event_id = keys.digest(run.dag_id, run.run_id, node.task_id, debt.ref[1], debt.record.turn, uri, key)
+        memory.note_update(run.world, uri, attempt.ended, event_id, msgspec.json.encode(data))
         inbox.accept(run.world, Event(event_id, "asset", uri, data, depth=run.head.depth + 1))
 
 

@@ -77,6 +77,11 @@ def broken_files(problems: tuple[Problem, ...]) -> Alert:
     return Alert("broken_file", subject, "\n\n".join([*_lines(lines, len(problems)), closing]))
 
 
+def unmapped(dag_id: str, uri: str, key: str, error: ValueError) -> Alert:
+    text = f"The update of {uri} with the partition key {key!r} starts no run of {dag_id}: {error}."
+    return Alert("partition", f"{dag_id} cannot map a partition key", f"{text} Correct the key or the mapper.")
+
+
 def loop(dag_id: str, consequence: str) -> Alert:
     text = (
         f"{dag_id} was about to start at the end of {limits.TRIGGER_DEPTH} runs that each caused the next, which "

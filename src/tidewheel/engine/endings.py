@@ -81,7 +81,8 @@ def conclude(layout: Layout, run_id: str, ref: Ref, claim: Record, outcome: Outc
     elif outcome.status == "skipped":
         record = replace(record, state=TaskState.SKIPPED)
     elif not outcome.final and failures <= node.retry.retries:
-        record = waits(TaskState.UP_FOR_RETRY, retry_delay(node.retry, failures, f"{run_id}{ref}"))
+        usual = retry_delay(node.retry, failures, f"{run_id}{ref}")
+        record = waits(TaskState.UP_FOR_RETRY, usual if outcome.retry_delay is None else outcome.retry_delay)
 
     debts = []
     if record.state is TaskState.SUCCESS and (node.outlets or outcome.assets):

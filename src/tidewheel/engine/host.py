@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from tidewheel import limits
-from tidewheel.engine import alerts, catalog, controls, dags, history, keys, runs
+from tidewheel.engine import alerts, catalog, controls, dags, history, keys, memory, runs
 from tidewheel.engine.records import Record, Ref
 from tidewheel.engine.run import Head, Run
 from tidewheel.errors import BadInput, Conflict
@@ -63,6 +63,18 @@ class JobHost:
         paused = dags.is_paused(entry, self._world.get(keys.dag(dag_id)))
         task_ids = tuple(node.task_id for node in graph.nodes)
         return DagStatus(dag_id, paused, task_ids, {name: tuple(members) for name, members in groups.items()})
+
+    def asset_updates(self, uri: str, limit: int) -> list[str]:
+        return memory.updates(self._world, uri, limit)
+
+    def recall(self, asset: str | None, key: str) -> str | None:
+        return memory.State(self._run, self._ref, self._record, asset).get(key)
+
+    def remember(self, asset: str | None, key: str, value: str) -> None:
+        memory.State(self._run, self._ref, self._record, asset).put(key, value)
+
+    def forget(self, asset: str | None, key: str | None) -> None:
+        memory.State(self._run, self._ref, self._record, asset).delete(key)
 
     def trigger(self, request: TriggerRequest) -> RunView:
         parent, world = self._run, self._world

@@ -1,6 +1,7 @@
 """Stores an event for each DAG that listens, and sees that it reaches exactly one of that DAG's runs."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from functools import lru_cache
 
 import msgspec
@@ -17,6 +18,7 @@ from tidewheel.engine.timing import GRACE, span
 from tidewheel.engine.world import World, pack, unpack
 from tidewheel.errors import BadInput
 from tidewheel.model.events import AssetCondition, Event
+from tidewheel.model.partitions import Partition
 
 
 def accept(world: World, event: Event) -> list[str]:
@@ -24,13 +26,26 @@ def accept(world: World, event: Event) -> list[str]:
     data = msgspec.json.encode(event.data)
     if len(data) > limits.CONF_BYTES // 2:
         raise BadInput(f"The event is {len(data):,} bytes; the limit is {limits.CONF_BYTES // 2:,}. Send a key to it.")
-    listening = listeners(catalog.live(world), event)
+    listening = [
+        (entry, each)
+        for entry, policy in listeners(catalog.live(world), event)
+        for each in _split(world, entry, policy, event)
+    ]
     body = world.stash(data, 8 * limits.KB) if listening else b""
-    name = keys.digest(event.kind, event.origin, event.id)
     for entry, policy in listening:
+        name = keys.digest(event.kind, event.origin, event.id, *(policy.partition or ())[:1])
         dag_id, now = entry.profile.dag_id, world.now()
         key = keys.event(dag_id, name)
-        letter = Letter(name, now, event.subject, body, len(data), event.depth, policy)
+        letter = Letter(
+            name,
+            now,
+            event.subject,
+            body,
+            len(data),
+            event.depth,
+            policy,
+            event.data["partition_key"] if policy.partition else "",
+        )
         if event.depth >= limits.TRIGGER_DEPTH and not world.get(key):
             dags.pause(world, dag_id, "the loop brake")
             alerts.send(world, alerts.loop(dag_id, "It has been paused. Its events are kept until you unpause it."))
@@ -39,7 +54,25 @@ def accept(world: World, event: Event) -> list[str]:
         direct = policy.immediate and not dags.is_paused(entry, world.get(keys.dag(dag_id)))
         fields = {"letter": pack(letter), "run": mailboxes.run_id_of([letter]) if direct else None, DUE: now + GRACE}
         deliver(world, key, world.write(key, {"direct": None}, {**fields, "direct": int(direct)}).item, entry)
-    return [entry.profile.dag_id for entry, _ in listening]
+    return list(dict.fromkeys(entry.profile.dag_id for entry, _ in listening))
+
+
+def _split(world: World, entry: Entry, policy: Policy, event: Event) -> list[Policy]:
+    """As on Airflow, an update with a partition key reaches the partitioned DAGs, and one without reaches the rest."""
+    mapper, key = dict(entry.profile.mappers).get(event.subject), event.data.get("partition_key")
+    if not policy.for_assets or (mapper is None and key is None):
+        return [policy]
+    if mapper is None or key is None:
+        return []
+    date = event.data.get("partition_date")
+    try:
+        targets = mapper.targets(Partition(key, date and datetime.fromisoformat(date)))
+        if len(targets) > mapper.most:
+            raise ValueError(f"it maps to {len(targets):,} keys, and max_downstream_keys is {mapper.most:,}")
+    except ValueError as error:
+        alerts.send(world, alerts.unmapped(entry.profile.dag_id, event.subject, key, error))
+        return []
+    return [Policy(f"{ASSETS}-{keys.digest(target.key)}", partition=target) for target in targets]
 
 
 def relay(world: World, events: Sequence[Event]) -> None:

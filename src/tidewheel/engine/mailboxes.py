@@ -5,6 +5,7 @@ create the run, stamp each event with it, take each off the pending list. An eve
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -17,6 +18,7 @@ from tidewheel.engine.run import Head
 from tidewheel.engine.timing import PATROL, SECOND, as_date
 from tidewheel.engine.world import World, binary, pack, unpack
 from tidewheel.model.events import AssetCondition
+from tidewheel.model.partitions import Partition
 from tidewheel.model.states import RunType
 from tidewheel.schedule.slots import manual_slot
 
@@ -29,10 +31,16 @@ class Policy(Struct, frozen=True, array_like=True):
     mailbox: str
     window: int = 0
     max_events: int | None = None
+    partition: Partition | None = None
+    """Each partition of a DAG's assets has a mailbox of its own."""
+
+    @property
+    def for_assets(self) -> bool:
+        return self.mailbox.startswith(ASSETS)
 
     @property
     def immediate(self) -> bool:
-        return self.mailbox != ASSETS and not self.window
+        return not self.for_assets and not self.window
 
     @property
     def capacity(self) -> int:
@@ -49,6 +57,8 @@ class Letter(Struct, frozen=True, array_like=True):
     size: int
     depth: int
     policy: Policy
+    partition_key: str = ""
+    """The update's own, which was mapped to the policy's."""
 
     @property
     def sort(self) -> str:
@@ -56,7 +66,7 @@ class Letter(Struct, frozen=True, array_like=True):
 
 
 def _run_type(letters: Sequence[Letter]) -> RunType:
-    return RunType.ASSET if letters[0].policy.mailbox == ASSETS else RunType.EVENT
+    return RunType.ASSET if letters[0].policy.for_assets else RunType.EVENT
 
 
 def run_id_of(letters: Sequence[Letter]) -> str:
@@ -65,7 +75,10 @@ def run_id_of(letters: Sequence[Letter]) -> str:
 
 def start_run(world: World, entry: Entry, letters: Sequence[Letter]) -> None:
     events = [msgspec.Raw(world.fetch(letter.body)) for letter in letters]
-    conf = runs.stash_conf(world, {"events": events}, entry.profile.dag_id, run_id_of(letters))
+    content: dict[str, object] = {"events": events}
+    if partition := letters[0].policy.partition:
+        content |= {"partition_key": partition.key, "partition_date": partition.date}
+    conf = runs.stash_conf(world, content, entry.profile.dag_id, run_id_of(letters))
     run_type = _run_type(letters)
     head = Head(
         run_type,
@@ -121,10 +134,10 @@ def _choose(world: World, key: Key, entry: Entry, held: bool) -> tuple[list[Lett
     if not first or held:
         return [], now + PATROL if first else None
     policy = first[0].policy
-    if policy.mailbox == ASSETS:
+    if policy.for_assets:
         letters = pending(world, key, None)
         earliest = {letter.subject: letter for letter in reversed(letters)}
-        if not (letters and entry.profile.assets and satisfied(entry.profile.assets, set(earliest))):
+        if not (letters and entry.profile.assets and satisfied(entry.profile.assets, _complete(entry, letters))):
             return [], None
         # If they do not all fit, the first update of each asset must.
         letters = _fitting(sorted(letters, key=lambda letter: earliest[letter.subject] is not letter), policy)
@@ -134,6 +147,19 @@ def _choose(world: World, key: Key, entry: Entry, held: bool) -> tuple[list[Lett
     if policy.immediate or now >= closes or len(letters) == policy.capacity:
         return _fitting(letters, policy), now
     return [], closes
+
+
+def _complete(entry: Entry, letters: list[Letter]) -> set[str]:
+    """The assets that have been updated enough."""
+    arrived: dict[str, set[str]] = {}
+    for letter in letters:
+        arrived.setdefault(letter.subject, set()).add(letter.partition_key)
+    for uri, mapper in entry.profile.mappers:
+        # Keys that were accepted under an earlier version of the DAG may no longer fit.
+        with suppress(ValueError):
+            if mapper.is_complete(found := arrived.pop(uri, set())):
+                arrived[uri] = found
+    return set(arrived)
 
 
 def _fitting(letters: list[Letter], policy: Policy) -> list[Letter]:

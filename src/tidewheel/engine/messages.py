@@ -70,7 +70,15 @@ class Relay(_Message, frozen=True):
 
 class Alert(_Message, frozen=True):
     kind: Literal[
-        "run_failed", "sla_miss", "sensor_timeout", "callback_failed", "broken_file", "loop", "paused", "dead_letter"
+        "run_failed",
+        "sla_miss",
+        "sensor_timeout",
+        "callback_failed",
+        "broken_file",
+        "loop",
+        "partition",
+        "paused",
+        "dead_letter",
     ]
     subject: str
     text: str

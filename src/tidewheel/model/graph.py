@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tidewheel.model.events import AssetCondition, Listener
+from tidewheel.model.partitions import Mapper
 from tidewheel.schedule.spec import Schedule
 
 
@@ -140,6 +141,8 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     schedule: Schedule = Schedule()
     listeners: tuple[Listener, ...] = ()
     assets: AssetCondition | None = None
+    mappers: tuple[tuple[str, Mapper], ...] = ()
+    """For a DAG that has a run for each partition: the mapper of each of its assets."""
     paused_at_creation: bool | None = None
     """None pauses a new DAG only if a past run is due."""
     max_active_runs: int = 16

@@ -90,6 +90,8 @@ class Suspension(Struct, frozen=True):
 class AssetUpdate(Struct, frozen=True):
     uri: str
     extra: dict[str, Any] = {}
+    partition_key: str | None = None
+    partition_date: str | None = None
 
 
 class Outcome(Struct, frozen=True):
@@ -100,6 +102,8 @@ class Outcome(Struct, frozen=True):
     """The exception in a form that only the runner reads, for callbacks."""
     final: bool = False
     """A failure that is not retried."""
+    retry_delay: float | None = None
+    """Seconds until the retry, in place of the task's usual delay."""
     timed_out_waiting: bool = False
     xcoms: dict[str, str] = {}
     """JSON by key."""
@@ -134,6 +138,17 @@ class Host(Protocol):
         """Runs dated within the bounds, which are inclusive; the newest first."""
 
     def dag(self, dag_id: str) -> DagStatus | None: ...
+
+    def asset_updates(self, uri: str, limit: int) -> list[str]:
+        """The latest so many as JSON, the oldest first."""
+
+    def recall(self, asset: str | None, key: str) -> str | None:
+        """State that was stored for an asset; or without one, for the task instance that asks."""
+
+    def remember(self, asset: str | None, key: str, value: str) -> None: ...
+
+    def forget(self, asset: str | None, key: str | None) -> None:
+        """Without a key, all of it."""
 
     def trigger(self, request: TriggerRequest) -> RunView:
         """Start a run. Repeating the call from the same task instance returns the run that it made."""

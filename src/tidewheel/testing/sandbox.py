@@ -35,7 +35,7 @@ from tidewheel.testing.results import FinishedRun
 
 
 class Sandbox:
-    """Runs start only when asked for, by the test or by a task. Each sees the runs and Variables before it."""
+    """The test, its tasks and their assets start runs, and no clock does. Each run sees those before it."""
 
     def __init__(self, *, store: Store | None = None, blobs: Blobs | None = None, vault: Vault | None = None) -> None:
         self._stack = stack = ExitStack()
@@ -105,7 +105,7 @@ class Sandbox:
             dag = dag.dag_id
         if dag not in self._graphs:
             raise NotFound(f"No DAG {dag!r} has been loaded. There is: {', '.join(sorted(self._graphs)) or 'none'}.")
-        files = tuple(ParsedFile(graph.profile.file, (_by_hand(graph),)) for graph in self._graphs.values())
+        files = tuple(ParsedFile(graph.profile.file, (_unpaused(graph),)) for graph in self._graphs.values())
         publishing.install(self.service.world, Parsed(Code("inline"), files))
         date = None if logical_date is None else dates.utc_instant("logical_date", logical_date)
         started = self.service.runs.trigger(TriggerRequest(dag, run_id, date, dict(conf or {})))
@@ -117,6 +117,11 @@ class Sandbox:
             raise TimeoutError(f"The run of {dag} has not ended after {within}: {waiting or 'no task can start'}.")
         self._clock.sleep(SECOND)
         return FinishedRun(self.service, self._runner.dags[dag], started.run_id)
+
+    def runs(self, dag_id: str) -> list[FinishedRun]:
+        """Those that have ended, whatever started them; the oldest first."""
+        views = reversed(self.service.runs.of(dag_id, limit=10_000))
+        return [FinishedRun(self.service, self._runner.dags[dag_id], run.run_id) for run in views if run.state.ended]
 
     def _turn_until(self, is_over: Callable[[], bool], within: timedelta) -> bool:
         clock = self._clock
@@ -152,5 +157,5 @@ class Sandbox:
             self._worker.handle(message)
 
 
-def _by_hand(graph: Graph) -> Graph:
-    return replace(graph, profile=replace(graph.profile, listeners=(), assets=None, paused_at_creation=False))
+def _unpaused(graph: Graph) -> Graph:
+    return replace(graph, profile=replace(graph.profile, paused_at_creation=False))
