@@ -26,6 +26,7 @@ _ASSUMED_SECONDS = 1.0
 _POKE_SECONDS = 0.2
 _OVERHEAD_SECONDS = 0.03
 """The worker's own time for a turn of a task: two writes and a fork."""
+_TICK = prices.invocation(0.2, 512) + prices.read(0, consistent=False) * 8 + prices.write(0)
 
 
 class Shape(Struct, frozen=True):
@@ -66,8 +67,7 @@ def estimate(world: World, shape: Shape) -> Estimate:
     return Estimate(total.dollars(), total.dollars(free_tier=True), idle(shape).dollars(), total.by_service(), costs)
 
 
-def idle(shape: Shape) -> Usage:
-    tick = prices.invocation(0.2, 512) + prices.read(0, consistent=False) * 8 + prices.write(0)
+def idle(shape: Shape, tick: Usage = _TICK) -> Usage:
     # Lambda keeps five pollers on a queue whose concurrency is capped, and an empty poll lasts 20 s.
     polls = Usage(queue_requests=shape.polled_queues * 5 * HOURS_A_MONTH * 3600 / 20)
     return (
