@@ -11,7 +11,7 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk.aws_events_targets import LambdaFunction
 from constructs import Construct
 
-from tidewheel.infra import bundle, rights, sources, storage
+from tidewheel.infra import api, bundle, policies, rights, sources, storage
 from tidewheel.infra.alarms import Alarms
 from tidewheel.infra.findings import accept, accept_wildcards
 from tidewheel.infra.options import Options
@@ -55,6 +55,8 @@ class Tidewheel(Construct):
         self._watch_buckets()
         self.ingest = self._ingest()
         self.webhooks = self._webhooks() if options.webhooks else None
+        self.api = self._api()
+        self.policies = policies.Policies(self, self._resources.webhooks_prefix)
 
         alarms = Alarms(self, self.alerts)
         if self.ingest:
@@ -175,6 +177,11 @@ class Tidewheel(Construct):
         url = sources.webhook_api(self, function, self.options.webhook_rate)
         CfnOutput(self, "WebhooksUrlOutput", key="WebhooksUrl", value=url)
         return function
+
+    def _api(self) -> api.Api:
+        function = self._function("Api", memory=1024, timeout=_INTAKE_TIMEOUT, loops=False)
+        self._permit(function, policies.managing(Stack.of(self), self.options.variables_prefix))
+        return api.Api(self, function)
 
     def _function(self, name: str, *, memory: int, timeout: int, loops: bool, disk: int = 512) -> lambda_.Function:
         log = logs.LogGroup(

@@ -11,12 +11,13 @@ def accept(construct: Construct, rule: str, reason: str) -> None:
     Validations.of(construct).acknowledge(Acknowledgment(id=f"AwsSolutions-{rule}", reason=reason))
 
 
-def accept_wildcards(role: iam.Role, statement: iam.PolicyStatement) -> None:
+def accept_wildcards(role: iam.Role | iam.ManagedPolicy, statement: iam.PolicyStatement) -> None:
     """For our own statements only: a wildcard in one that a user adds is still reported."""
     if statement.effect == iam.Effect.DENY:
         return
-    if "sqs:SendMessage*" in statement.actions:
-        accept(role, "IAM5[Action::sqs:SendMessage*]", "On AWS it matches SendMessage alone.")
+    for action in ("SendMessage", "DeleteMessage", "ChangeMessageVisibility"):
+        if f"sqs:{action}*" in statement.actions:
+            accept(role, f"IAM5[Action::sqs:{action}*]", f"On AWS it matches {action} alone.")
     for resource in statement.resources:
         if resource.endswith("*"):
             reason = (

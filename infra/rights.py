@@ -60,16 +60,16 @@ def vault(stack: Stack, *prefixes: str) -> Statements:
         for prefix in prefixes
     )
     return [
-        allow("ssm", "GetParameter", *(_parameters(stack, prefix) for prefix in prefixes)),
+        allow("ssm", "GetParameter", *(parameters(stack, prefix) for prefix in prefixes)),
         allow("secretsmanager", "GetSecretValue", *secrets),
     ]
 
 
 def setting(stack: Stack, prefix: str) -> Statements:
-    return [allow("ssm", "PutParameter DeleteParameter", _parameters(stack, prefix))]
+    return [allow("ssm", "PutParameter DeleteParameter", parameters(stack, prefix))]
 
 
-def _parameters(stack: Stack, prefix: str) -> str:
+def parameters(stack: Stack, prefix: str) -> str:
     return stack.format_arn(service="ssm", resource="parameter", resource_name=f"{prefix}/*")
 
 

@@ -46,7 +46,7 @@ def lambdas(running, monkeypatch, tmp_path):
         return importlib.import_module(f"tidewheel.functions.{name}").handler(event, context)
 
     yield SimpleNamespace(invoke=invoke, clients=clients, resources=resources)
-    for name in ("scheduler", "router", "worker", "ingest", "webhooks", "batches"):
+    for name in ("scheduler", "router", "worker", "ingest", "webhooks", "api", "batches"):
         vars(functions).pop(name, None)
         if hasattr(module := sys.modules.pop(f"tidewheel.functions.{name}", None), "runner"):
             module.runner.close()

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from flask import Blueprint, Response
+from flask import Blueprint, Response, request
 
 from tidewheel.api.listing import Field, Listing
 from tidewheel.api.wire import Body, Invalid, Row, backend, body, refuse, reply
-from tidewheel.errors import Conflict
+from tidewheel.errors import BadInput, Conflict
 from tidewheel.service.secrets import Variables
 
 routes = Blueprint("variables", __name__, url_prefix="/variables")
@@ -57,6 +57,17 @@ def delete(key: str) -> Response:
     return Response(status=204)
 
 
+@routes.before_request
+def _check_path() -> None:
+    _own((request.view_args or {}).get("key", ""))
+
+
+def _own(key: str) -> None:
+    """The vault takes a name that starts with a slash for a whole path, which could be a Connection's."""
+    if key.startswith("/"):
+        raise BadInput("Here a variable's key cannot start with a slash.")
+
+
 def _variables() -> Variables:
     return Variables(backend().service.world, backend().vault)
 
@@ -64,6 +75,7 @@ def _variables() -> Variables:
 def _sent() -> Variable:
     sent = body(Variable)
     refuse(sent, "description", "team_name")
+    _own(sent.key)
     return sent
 
 

@@ -11,7 +11,7 @@ from tidewheel.engine.controls import Selection
 from tidewheel.model.states import TaskState
 from tidewheel.ui.overview import dead_letters
 
-routes = Blueprint("actions", __name__)
+routes = Blueprint("actions", __name__, url_prefix="/ui")
 _LISTED = 200
 
 

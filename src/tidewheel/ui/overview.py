@@ -13,7 +13,7 @@ from tidewheel.engine.run import Run
 from tidewheel.engine.timing import as_date
 from tidewheel.service.deadletters import DeadLetters
 
-routes = Blueprint("overview", __name__)
+routes = Blueprint("overview", __name__, url_prefix="/ui")
 _PAGE = 25
 _RECENT_RUNS = 12
 _FAILURES_FOR = timedelta(days=7)

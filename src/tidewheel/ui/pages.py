@@ -19,7 +19,7 @@ from tidewheel.model.views import TaskView
 from tidewheel.service.why import Why
 from tidewheel.ui import drawing, texts
 
-routes = Blueprint("pages", __name__, url_prefix="/dags/<dag_id>")
+routes = Blueprint("pages", __name__, url_prefix="/ui/dags/<dag_id>")
 _RUN = "/runs/<run_id>"
 _TASK = f"{_RUN}/tasks/<task_id>"
 _RUNS = 30

@@ -45,7 +45,7 @@ def create(backend: Backend, dead_letters: DeadLetterQueues, guard: Guard, name:
     guard.install(app)
     api.install(app, lambda: backend)
     for module in (overview, pages, actions):
-        app.register_blueprint(module.routes, url_prefix="/ui")
+        app.register_blueprint(module.routes)
 
     @app.get("/static/<path:file>")
     def asset(file: str) -> Response:
