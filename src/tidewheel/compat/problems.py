@@ -37,7 +37,10 @@ def _message(error: BaseException) -> str:
         case SystemExit():
             return f"The file calls sys.exit({error.code!r}) while it loads. Remove the call, or move it into a task."
         case ModuleNotFoundError(name=str(module)):
-            return _missing_module(module)
+            # Python names the first part that is missing, and a provider's name may have two.
+            source = traceback.extract_tb(error.__traceback__)[-1:]
+            whole = re.search(rf"{re.escape(module)}\.\w+", "".join(frame.line or "" for frame in source))
+            return _missing_module(whole[0] if whole and module.startswith("airflow.providers.") else module)
         case ImportError(name=str(module)) if module in hook.table() and (name := re.search(r"'(\w+)'", str(error))):
             return _missing_name(module, name[1])
         case AirflowException() | TidewheelError() if str(error).endswith((".", "?")):

@@ -23,6 +23,8 @@ T = TypeVar("T")
 _FIRST_BEAT, _BEAT = 0.1, 1.0
 _CHUNK = 64 * limits.KB
 _LARGEST_PIPE = limits.MB
+_CHATTY, _GATHER = 100, 0.0005
+"""After this many reads, let lines gather for this long: waking for each costs more than writing it."""
 
 
 class Interrupted(Exception):
@@ -63,6 +65,7 @@ class Watch:
         self._ports = ports
         self._beat = beat
         self._next_beat = time.monotonic() + _FIRST_BEAT
+        self._reads, self._trickles = 0, False
 
     def slowly(self, work: Callable[[], T]) -> T:
         """Do work of our own, such as a download, without missing a beat. The job may be cancelled meanwhile."""
@@ -103,6 +106,8 @@ class Watch:
             if output in ready:
                 if not self._read(child):
                     forget(output)
+                elif self._reads > _CHATTY and self._trickles and len(ready) == 1:
+                    time.sleep(_GATHER)
                 if self.log.flooded:
                     raise Cancelled(f"wrote more than {FLOOD * limits.LOG_BYTES:,} bytes of output, and was stopped")
             if channel in ready:
@@ -133,6 +138,7 @@ class Watch:
     def _read(self, child: Child) -> bool:
         if data := child.output.read(_CHUNK):
             self.log.write(data)
+            self._reads, self._trickles = self._reads + 1, len(data) < _CHUNK // 2
         return bool(data)
 
     def _pause(self, deadline: float) -> int:

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -44,14 +44,27 @@ def run_command(command: str, env: dict[str, str], cwd: str | None, encoding: st
         assert process.stdout is not None
         last = ""
         try:
-            while line := process.stdout.readline(_LONGEST_LINE):
-                last = line.decode(encoding, errors="backslashreplace")
-                sys.stdout.write(last if last.endswith("\n") else last + "\n")
+            for lines in _whole_lines(process.stdout.fileno()):
+                last = lines.decode(encoding, errors="backslashreplace").removesuffix("\n")
+                sys.stdout.write(last + "\n")
                 sys.stdout.flush()
-            return process.wait(), last.rstrip()
+            return process.wait(), last.rpartition("\n")[2].rstrip()
         except BaseException:
             _stop(process)
             raise
+
+
+def _whole_lines(pipe: int) -> Iterator[bytearray]:
+    """As many at a time as have come, since copying a long log line by line takes longer than writing it."""
+    pending = bytearray()
+    while chunk := os.read(pipe, 65536):
+        lines, newline, rest = chunk.rpartition(b"\n")
+        if newline or len(pending) > _LONGEST_LINE:
+            yield pending + lines + newline
+            pending.clear()
+        pending += rest
+    if pending:
+        yield pending
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

@@ -1,6 +1,7 @@
 """Carrying out an order to load, run, survey or warm."""
 
 import faulthandler
+import io
 import os
 import sys
 import tempfile
@@ -26,7 +27,9 @@ _exit = os._exit
 def prepare() -> None:
     """Do once, in the zygote, what every fork needs."""
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+        assert isinstance(stream, io.TextIOWrapper)
+        # A line at a time: unbuffered, `print` makes a system call for each word.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True, write_through=False)
     hook.install()
     warming.library_folders()
 
