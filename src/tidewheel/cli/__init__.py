@@ -1,7 +1,18 @@
 """The command line. Commands import what they need when they run, so that `--help` stays quick."""
 
+import gc
+import sys
+
+_LOAD_DAGS = ("run", "check", "plan")
+
 
 def main() -> None:
+    # Imports leave little garbage, and looking for it takes a tenth of a short command's time.
+    gc.set_threshold(50_000)
+    if sys.argv[1:2] and sys.argv[1] in _LOAD_DAGS:
+        from tidewheel.runner.seeds import sow
+
+        sow()
     from tidewheel.cli.app import run
 
     run()

@@ -129,6 +129,9 @@ class _Installer:
             (stub / _BORROWED).touch()
             (stub / "RECORD").write_text("".join(f"{stub.name}/{name},,\n" for name in [*os.listdir(stub), "RECORD"]))
         lines = self._requirements.lines
+        # The MySQL provider asks for this, which has no wheels for Linux. Its PyMySQL takes over unless it is named.
+        if not any(line.text.lower().startswith("mysqlclient") for line in lines if not line.constraint):
+            excluded = [*excluded, "mysqlclient"]
         files = {
             "requirement": [*(line.text for line in lines if not line.constraint), *also],
             "constraint": [*(line.text for line in lines if line.constraint), *map("".join, NEEDED.items())],

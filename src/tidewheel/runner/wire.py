@@ -43,6 +43,13 @@ class Place(Struct, frozen=True):
     temp: str
 
 
+class Adopt(Struct, frozen=True):
+    """The first frame to a zygote: what it must clear away when the supervisor has gone."""
+
+    family: int
+    scratch: str
+
+
 class Fork(Struct, frozen=True, tag=True):
     """Comes with three descriptors: the new child's socket, its output, and a pipe for its id and exit status."""
 

@@ -3,11 +3,7 @@
 The supervisor has threads, so it cannot fork safely. It starts a zygote, which has none, for each set of requirements.
 """
 
-import json
 import os
-import socket
-import subprocess
-import sys
 import sysconfig
 import tempfile
 import threading
@@ -18,20 +14,12 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from tidewheel.runner import cache, marks, venvs, wire
+from tidewheel.runner import cache, marks, seeds, venvs, wire
 from tidewheel.runner.bundles import Unpacked
-from tidewheel.runner.installed import search_path
 from tidewheel.runner.logs import Log
 from tidewheel.runner.processes import Child, Process
 from tidewheel.runner.watch import Interrupted, Watch
 
-_BOOT = """
-import json, sys
-path, *arguments = json.loads(sys.argv.pop())
-sys.path[:] = path or sys.path
-from tidewheel.runner.child.main import main
-main(*arguments)
-"""
 _SCRATCH = "tidewheel-"
 _GENERATIONS = 12
 _LINEAGES = 4
@@ -58,7 +46,8 @@ class Zygote:
 
     def __init__(self, records: Path, environment: cache.Hold | None = None) -> None:
         self._environment = environment
-        self._environ = dict(os.environ)
+        seed = _seed_in(environment.path) if environment else seeds.plain()
+        self._process, self._environ = seed.process, seed.environ
         self._family = marks.new_family()
         self._lineages: dict[str, _Lineage] = {}
         self._lock = threading.Lock()
@@ -69,19 +58,8 @@ class Zygote:
         self._record = cache.hold_new(records, _SCRATCH)
         self._scratch = _scratch_of(self._record.path)
         self._scratch.mkdir(0o700)
-        channel, far_end = socket.socketpair()
-        with far_end:
-            python, path = (venvs.python(environment.path), None) if environment else (sys.executable, search_path())
-            arguments = [path, far_end.fileno(), self._family.start, str(self._scratch)]
-            self._process = subprocess.Popen(
-                [python, "-u", "-P", "-c", _BOOT, json.dumps(arguments)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[far_end.fileno()],
-                env=_environ_for(environment),
-                start_new_session=True,  # So that it survives whatever ends our group, and cleans up after it.
-            )
-        self._root = Process(channel, count(self._family.start + 1))
+        self._root = Process(seed.channel, count(self._family.start + 1))
+        wire.send(seed.channel, wire.Adopt(self._family.start, str(self._scratch)))
         for record in records.iterdir():
             cache.if_unused(record, _clear)
 
@@ -206,18 +184,11 @@ class Zygote:
             spare.close()
 
 
-def _environ_for(environment: cache.Hold | None) -> dict[str, str]:
-    environ = dict(os.environ)
-    if sys.platform == "darwin":
-        # Otherwise Objective-C aborts a forked child that so much as looks up the proxy settings.
-        environ["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
-    if environment is not None:
-        # A requirement that this machine already had keeps its scripts where they are.
-        scripts = [str(environment.path / "bin"), sysconfig.get_path("scripts")]
-        environ["PATH"] = os.pathsep.join([*scripts, *os.get_exec_path()])
-        # It would come before the requirements, and on Lambda it holds a boto3. The environment lists its folders last.
-        environ.pop("PYTHONPATH", None)
-    return environ
+def _seed_in(venv: Path) -> seeds.Seed:
+    # A requirement that this machine already had keeps its scripts where they are.
+    path = os.pathsep.join([str(venv / "bin"), sysconfig.get_path("scripts"), *os.get_exec_path()])
+    # PYTHONPATH would come before the requirements, and on Lambda it holds a boto3. The environment lists it last.
+    return seeds.Seed(venvs.python(venv), None, {"PATH": path, "PYTHONPATH": None})
 
 
 def _scratch_of(record: Path) -> Path:

@@ -11,6 +11,8 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
+import msgspec
+
 from tidewheel.runner import cache, marks, wire
 from tidewheel.runner.child import warming
 from tidewheel.runner.child.link import Link
@@ -92,22 +94,26 @@ def _tell(pipe: int, number: int) -> None:
         os.write(pipe, wire.NUMBER.pack(number))
 
 
-def main(descriptor: int, family: int, scratch: str) -> NoReturn:
-    zygote = os.getpid()
-    status = 0
+def main(descriptor: int) -> NoReturn:
+    zygote, channel = os.getpid(), socket.socket(fileno=descriptor)
+    status, adopted = 0, None
     try:
         os.set_inheritable(descriptor, False)
         faulthandler.enable(2)
         faulthandler.register(signal.SIGURG, 2, all_threads=False)
         prepare()
-        _serve(socket.socket(fileno=descriptor))
+        gc.freeze()
+        gc.enable()
+        with suppress(EOFError, ConnectionError):
+            adopted = msgspec.json.decode(wire.receive(channel)[0], type=wire.Adopt)
+        _serve(channel)
     except BaseException as error:
         status = error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1
         traceback.print_exc()
     finally:
-        if os.getpid() == zygote:
-            marks.kill_marked(range(family, family + marks.FAMILY), {zygote})
-            cache.remove(scratch)
+        if os.getpid() == zygote and adopted:
+            marks.kill_marked(range(adopted.family, adopted.family + marks.FAMILY), {zygote})
+            cache.remove(adopted.scratch)
         os._exit(status)
 
 

@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
@@ -31,6 +32,7 @@ def prepare() -> None:
         # A line at a time: unbuffered, `print` makes a system call for each word.
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True, write_through=False)
     hook.install()
+    import_module("tidewheel.authoring.decorators")  # It brings the operators that nearly every file uses.
     warming.library_folders()
 
 
