@@ -140,3 +140,22 @@ def test_a_zipped_dag_is_not_passed_over_in_silence(write):
     [error] = bag.import_errors.values()
     assert error.startswith("dags/packed.zip")
     assert "Unpack" in error
+
+
+def test_cluster_policies_change_refuse_and_leave_out(write):
+    policies = """
+        from airflow.exceptions import AirflowClusterPolicySkipDag, AirflowClusterPolicyViolation
+
+        def dag_policy(dag):
+            if dag.dag_id == "beta":
+                raise AirflowClusterPolicySkipDag
+            if not dag.tags:
+                raise AirflowClusterPolicyViolation("Give it a tag.")
+
+        def task_policy(task):
+            task.retries = 7
+    """
+    files = {"dags/a.py": dag("good", options="tags=['t']"), "dags/b.py": dag("beta"), "dags/c.py": dag("bare")}
+    bag = DagBag(write(files | {"config/airflow_local_settings.py": policies}))
+    assert {name: graph.nodes[0].retry.retries for name, graph in bag.graphs.items()} == {"good": 7}
+    assert list(bag.import_errors.values()) == ["dags/c.py:5: While loading dags/c.py: Give it a tag."]

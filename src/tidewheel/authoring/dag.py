@@ -19,6 +19,7 @@ from tidewheel.authoring.logs import LoggingMixin
 from tidewheel.authoring.params import ParamsDict
 from tidewheel.authoring.references import DagParam
 from tidewheel.authoring.settings import conf
+from tidewheel.schedule import slots
 from tidewheel.schedule.spec import Schedule
 
 if TYPE_CHECKING:
@@ -32,13 +33,22 @@ _RENAMED = {
     "concurrency": "max_active_tasks",
     "fail_stop": "fail_fast",
 }
-_FOR_AIRFLOWS_UI = ("access_control", "default_view", "orientation", "owner_links", "disable_bundle_versioning")
+_FOR_AIRFLOWS_UI = (
+    "access_control",
+    "default_view",
+    "orientation",
+    "owner_links",
+    "disable_bundle_versioning",
+    "full_filepath",
+)
 
 
 class DAG(LoggingMixin):
     """Tasks, their order, and when they run. Arguments stay plain attributes, and are read when the file has loaded."""
 
     _pinned_version: ClassVar[Literal[2, 3] | None] = None
+    is_subdag = False
+    parent_dag = access_control = None
 
     def __init__(
         self,
@@ -191,6 +201,25 @@ class DAG(LoggingMixin):
         return os.path.dirname(self.fileloc)
 
     @property
+    def relative_fileloc(self) -> str:
+        return os.path.relpath(self.fileloc, conf.get("core", "dags_folder", self.folder))
+
+    filepath = relative_fileloc
+
+    def previous_schedule(self, dttm: datetime) -> datetime | None:
+        return self._neighbours(dttm)[0]
+
+    def following_schedule(self, dttm: datetime) -> datetime | None:
+        return self._neighbours(dttm)[1]
+
+    def _neighbours(self, moment: datetime) -> list[datetime | None]:
+        from tidewheel.authoring.scheduling import schedule
+
+        clock = schedule(self)
+        found = slots.neighbours(clock, dates.utc_instant("dttm", moment)) if clock.timetable else (None, None)
+        return [dates.rich(each) for each in found]
+
+    @property
     def safe_dag_id(self) -> str:
         return self.dag_id.replace(".", "__dot__")
 
@@ -262,6 +291,9 @@ class DAG(LoggingMixin):
 
     def set_dependency(self, upstream_task_id: str, downstream_task_id: str) -> None:
         self.get_task(upstream_task_id).set_downstream(self.get_task(downstream_task_id))
+
+    def set_edge_info(self, upstream_task_id: str, downstream_task_id: str, info: object) -> None:
+        """A caption for Airflow's web UI."""
 
     def param(self, name: str, default: Any = NOTSET) -> DagParam:
         if default is not NOTSET:

@@ -117,3 +117,15 @@ def parse(string: str, timezone: Any = None, *, strict: bool = False) -> Any:
     import pendulum
 
     return pendulum.parse(string, tz=timezone or pendulum_zone(default_zone()), strict=strict)
+
+
+def parse_timezone(name: str | int) -> Any:
+    import pendulum
+
+    return pendulum.timezone(name)
+
+
+def from_timestamp(timestamp: float, tz: Any = "UTC") -> pendulum.DateTime:
+    import pendulum
+
+    return pendulum.from_timestamp(timestamp, tz)

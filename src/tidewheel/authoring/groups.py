@@ -92,6 +92,10 @@ class TaskGroup(Linkable):
         return self.group_id
 
     @property
+    def dag_id(self) -> str:
+        return self.dag.dag_id
+
+    @property
     def is_root(self) -> bool:
         return self.group_id is None
 

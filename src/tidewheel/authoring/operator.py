@@ -337,6 +337,8 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
             if result.operator.task_id not in self.upstream_task_ids or result.operator.get_dag() is not self._dag:
                 self.set_upstream(result)
 
+    set_xcomargs_dependencies = follow_results
+
     def add_inlets(self, inlets: Collection[Any]) -> None:
         self.inlets += inlets
 
@@ -355,6 +357,10 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
     def prepare(self, context: Context) -> BaseOperator:
         """The operator to execute, with its templates rendered."""
         self.is_as_written = self.expansion is None or not any(self.expansion.references())
+        if hasattr(self, "prepare_template"):
+            # A subclass's chance to parse its template files before they are rendered.
+            Renderer(self, self._dag, context).read_files()
+            self.prepare_template()
         self.render_template_fields(context)
         self.is_as_written = False
         return self

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from tidewheel.authoring.dates import aware, rich
+from tidewheel.authoring.arguments import listed
+from tidewheel.authoring.dates import aware, rich, utc_instant
 from tidewheel.authoring.outside import Outside
 from tidewheel.authoring.scheduling import scheduled_partition
 from tidewheel.model.jobs import Host
@@ -18,6 +19,8 @@ from tidewheel.model.views import RunView
 if TYPE_CHECKING:
     from tidewheel.authoring.dag import DAG
     from tidewheel.authoring.instances import TaskInstance
+
+_RUNS_FOUND = 1000
 
 
 class DagRun:
@@ -68,6 +71,39 @@ class DagRun:
     @property
     def partition_date(self) -> datetime | None:
         return rich(self._partition.date) if self._partition else None
+
+    @classmethod
+    def find(
+        cls,
+        dag_id: str | list[str],
+        run_id: str | None = None,
+        execution_date: datetime | None = None,
+        state: str | None = None,
+        external_trigger: bool | None = None,
+        *,
+        run_type: str | None = None,
+        execution_start_date: datetime | None = None,
+        execution_end_date: datetime | None = None,
+        session: object = None,
+    ) -> list[DagRun]:
+        """Within a task: the latest runs that match, the oldest first."""
+        from tidewheel.authoring.context import get_current_context
+
+        ours = get_current_context()["dag_run"]
+        bounds = (execution_date or each for each in (execution_start_date, execution_end_date))
+        earliest, latest = (each and utc_instant("The date", each) for each in bounds)
+        views = []
+        for name in listed(dag_id):
+            if run_id is None:
+                views += ours.host.runs(name, earliest, latest, state and RunState(state), _RUNS_FOUND)
+            elif (view := ours.host.run(name, run_id)) and state in (None, view.state):
+                views.append(view)
+        found = (cls(view, ours.dag, ours.host) for view in sorted(views, key=lambda v: v.logical_date or v.run_after))
+        return [
+            run
+            for run in found
+            if external_trigger in (None, run.external_trigger) and run_type in (None, run.run_type)
+        ]
 
     def get_state(self) -> RunState:
         return self.state

@@ -58,6 +58,13 @@ class Renderer:
             if rendered is not value:
                 setattr(holder, name, rendered)
 
+    def read_files(self) -> None:
+        """Replace each of the owner's fields that names a template file with that file's text."""
+        for name in self.owner.template_fields:
+            value = getattr(self.owner, name, None)
+            if isinstance(value, str) and value.endswith(tuple(self.owner.template_ext)) and self.environment.loader:
+                setattr(self.owner, name, self.environment.loader.get_source(self.environment, value)[0])
+
     def render(self, value: Any) -> Any:
         if value is None or id(value) in self._finished:
             return value

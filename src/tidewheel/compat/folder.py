@@ -17,7 +17,18 @@ from tidewheel.authoring.settings import Settings, conf
 from tidewheel.compat import hook
 from tidewheel.compat.ignoring import Rule, is_ignored, read_rules
 
-_NOT_DAGS = frozenset({"plugins", "include", "tests", "setup.py", "conftest.py", "webserver_config.py", "plugins.zip"})
+_NOT_DAGS = frozenset(
+    {
+        "plugins",
+        "include",
+        "tests",
+        "setup.py",
+        "conftest.py",
+        "webserver_config.py",
+        "airflow_local_settings.py",
+        "plugins.zip",
+    }
+)
 """At the top of the folder."""
 _NEVER = frozenset({"__pycache__", "node_modules", "site-packages"})
 

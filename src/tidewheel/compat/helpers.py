@@ -1,10 +1,12 @@
 """Small functions that DAG files and providers import from Airflow."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
 from tidewheel.authoring.arguments import is_arg_set
+from tidewheel.authoring.calling import determine_kwargs
 
 
 def chunks(items: Sequence[Any], chunk_size: int) -> Iterator[Sequence[Any]]:
@@ -61,3 +63,19 @@ def to_boolean(astring: str | None) -> bool:
 
 def check_cycle(dag: Any) -> None:
     dag.check_cycle()
+
+
+def is_container(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def as_flattened_list(rows: Iterable[Iterable[Any]]) -> list[Any]:
+    return [item for row in rows for item in row]
+
+
+def make_kwargs_callable(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: function(*args, **determine_kwargs(function, args, kwargs))
+
+
+def get_hostname() -> str:
+    return os.uname().nodename

@@ -20,6 +20,7 @@ from tidewheel.authoring.masking import redact
 from tidewheel.authoring.settings import conf
 from tidewheel.compat import folder, hook
 from tidewheel.compat.clock_dates import ClockDates
+from tidewheel.compat.policies import Policies
 from tidewheel.compat.problems import explain, is_users
 from tidewheel.model.graph import Graph, ParsedFile, Problem
 
@@ -82,6 +83,7 @@ class _Loader:
                 "Move its data into a file of its own."
             )
         self._import_plugins()
+        policies = Policies()
         source = self.path.read_bytes()
         dags = self._own_dags(self._execute(source))
         clock_dates = None
@@ -93,6 +95,8 @@ class _Loader:
                 continue
             self.dags[dag.dag_id] = dag
             try:
+                if not policies.admit(dag):
+                    continue
                 graph = build_graph(dag, self.file)
             except Refused as refusal:
                 self.errors += self.problems(refusal.notes)
