@@ -30,7 +30,7 @@ LIMIT = 250 * MB
 """Lambda's, for a function's unzipped code."""
 
 _NOT_ON_LAMBDA = frozenset({"fast-sugiyama", "markdown-it-py", "pygments", "rich", "typer", "waitress"})
-_OUR_PARTS_NOT_ON_LAMBDA = frozenset({"cli", "infra", "local", "migration", "ui"})
+_OUR_PARTS_NOT_ON_LAMBDA = frozenset({"cli", "infra", "local", "migration", "testing", "ui"})
 _CPUS = {"arm64": "aarch64", "x86_64": "x86_64"}
 _GLIBC = "manylinux_2_34"
 """That of Amazon Linux 2023, which every Python from 3.12 runs on."""

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -27,6 +28,14 @@ def test_the_command_lines_text_becomes_typed_options():
         ({"efs_access_point_arn": "arn"}, "subnet_ids"),
         ({"efs_path": "/data"}, "efs_path"),
         ({"dags_prefix": "dags"}, "dags_bucket"),
+        ({"retention_days": "0"}, "retention_days"),
+        ({"queue_arns": "https://sqs.us-east-1.amazonaws.com/123456789012/orders"}, "like arn:aws:sqs:"),
+        ({"dynamodb_stream_arns": "arn:aws:dynamodb:us-east-1:123456789012:table/orders"}, "table/NAME/stream/TIME"),
+        ({"file_buckets": "lake/*.csv"}, "lake/orders/"),
+        ({"file_buckets": "code/dags/in/", "dags_bucket": "code", "dags_prefix": "dags"}, "in the DAG folder"),
+        ({"kafka": '{"topic": "orders"}'}, "either cluster_arn"),
+        ({"kafka": [{"topic": "orders", "broker": "a:1"}]}, "unknown field `broker`"),
+        ({"rabbitmq": [{"queue": "orders"}]}, "broker_arn"),
     ],
 )
 def test_a_bad_option_is_named(context, message):
@@ -49,3 +58,9 @@ def test_the_projects_cdk_json_names_the_stack_even_with_a_byte_order_mark(tmp_p
     assert cdk.resolve(None, {}) == "Tidewheel"
     Path("cdk.json").write_text('{"context": {"stack": "Prod"}}', encoding="utf-8-sig")
     assert (cdk.resolve(None, {}), cdk.resolve("Dev", {})) == ("Prod", "Dev")
+
+
+def test_the_manuals_event_sources_are_valid_options():
+    (example,) = re.findall(r"```json\n(.*?)```", (Path(__file__).parents[2] / "docs/events.md").read_text(), re.DOTALL)
+    options = Options.from_context(json.loads(example)["context"])
+    assert (options.watched, options.kafka[0].topic, options.webhooks) == ([("lake", "raw/")], "orders", True)
