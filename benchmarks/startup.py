@@ -62,7 +62,7 @@ def cold_worker(target: targets.Emulated, dag_id: str) -> tuple[float, float]:
     event["Records"][0]["body"] = held[0].body
     with tempfile.TemporaryDirectory() as disk:
         env = {**target.env, **target.stack.deployment.resources.environment(), "TMPDIR": disk}
-        command, began = [sys.executable, "-c", _RUNTIME, json.dumps(event)], time.time()
+        command, began = [sys.executable, "-Pc", _RUNTIME, json.dumps(event)], time.time()
         with running(command, Path(disk), env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
             assert "served\n" in worker.stdout, Path(disk, "servers.log").read_text()
             memory = megabytes(worker.pid)

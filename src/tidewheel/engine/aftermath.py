@@ -17,9 +17,7 @@ from tidewheel.model.states import WAITING, RunState
 
 def turn_ended(run: Run, ending: Ending) -> None:
     world, record = run.world, ending.record
-    ticket = gates.task_ticket(run, ending.ref, ending.claim)
-    for gate in gates.task_gates(run, ending.ref[0]):
-        gates.leave(world, gate.name, ticket)
+    gates.leave_task(run, ending.ref, gates.task_ticket(run, ending.ref, ending.claim))
     if record.state in WAITING:
         timer = Work(run.dag_id, run.run_id, task=ending.ref, turn=record.turn, wave=2)
         if record.armed:

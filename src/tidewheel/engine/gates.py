@@ -186,6 +186,11 @@ def leave(world: World, name: str, ticket: Ticket) -> None:
         admit(world, key, item)
 
 
+def leave_task(run: Run, ref: Ref, ticket: Ticket) -> None:
+    for gate in task_gates(run, ref[0]):
+        leave(run.world, gate.name, ticket)
+
+
 def resize(world: World, name: str, size: int | None) -> None:
     key = keys.gate(name)
     admit(world, key, world.write(key, {}, {"size": size}).item)
@@ -218,33 +223,33 @@ def admit(world: World, key: Key, item: Item, quietly: Ticket | None = None) -> 
                 # One that needs more than the pool has goes in alone, rather than block the line for ever.
                 if room < min(holding.slots, max(size_of(item, size), 1)):
                     break
-                if _good(world, [holding])[0]:
-                    granted.append(holding)
+                granted.append(holding)
             served.append(sort)
         if granted:
             ok, item = _take(world, key, item, granted)
             if not ok and not all(each.ticket.field in item for each in granted):
                 continue
+        # Looked at only now: a ticket that goes bad later is given back by whoever ends its turn or its run.
+        item, good = _free_bad(world, key, item, granted)
         # Deleted before they are summoned, or this could delete the next request of one who was quick to return.
         for sort in served:
             world.delete(Key(key.partition, sort))
-        world.hint(*summonses, *(each.ticket.summons() for each in granted if each.ticket != quietly))
-        if len(served) < len(rows):
+        world.hint(*summonses, *(each.ticket.summons() for each in good if each.ticket != quietly))
+        if len(served) < len(rows) and good == granted:
             return item
 
 
 def sweep(world: World, key: Key, item: Item) -> None:
     """Free the slots of bad tickets. It matters only while someone waits, which is when the item is due."""
-    holdings = holders(item)
-    bad = [each.ticket.field for each, good in zip(holdings, _good(world, holdings, True), strict=True) if not good]
-    for start in range(0, len(bad), _PAGE):
-        item = world.write(key, {}, dict.fromkeys(bad[start : start + _PAGE])).item
-    item = admit(world, key, item)
+    item = admit(world, key, _free_bad(world, key, item, holders(item), summon=True)[0])
     if DUE in item:
         world.postpone(key, item, world.now() + GRACE)
 
 
-def _good(world: World, holdings: Sequence[Holding], summon: bool = False) -> list[bool]:
+def _free_bad(
+    world: World, key: Key, item: Item, holdings: Sequence[Holding], summon: bool = False
+) -> tuple[Item, list[Holding]]:
+    """Returns the item, and those of these holdings that are good."""
     ids = list(dict.fromkeys((each.ticket.dag_id, each.ticket.run_id) for each in holdings))
     items = world.get_many([keys.run(*pair) for pair in ids])
     runs = {pair: Run(world, *pair, item) for pair, item in zip(ids, items, strict=True) if "head" in item}
@@ -252,4 +257,7 @@ def _good(world: World, holdings: Sequence[Holding], summon: bool = False) -> li
     if summon:
         # One that holds a slot and has not started may have missed its summons.
         world.hint(*(each.summons() for each, run in tickets if run and each.is_good(run) and each.is_unused(run)))
-    return [ticket.is_good(run) for ticket, run in tickets]
+    bad = [ticket.field for ticket, run in tickets if not ticket.is_good(run)]
+    for start in range(0, len(bad), _PAGE):
+        item = world.write(key, {}, dict.fromkeys(bad[start : start + _PAGE])).item
+    return item, [each for each in holdings if each.ticket.field not in bad]

@@ -71,7 +71,8 @@ def start(run: Run, entry: Entry | None = None) -> bool:
     world = run.world
     gate = gate_of(entry or catalog.live(world).entry(run.dag_id))
     while run.state is RunState.QUEUED:
-        if gates.enter(world, gate, gates.run_ticket(run), gates.place(run)) is gates.Admission.WAITS:
+        ticket = gates.run_ticket(run)
+        if gates.enter(world, gate, ticket, gates.place(run)) is gates.Admission.WAITS:
             return False
         draft = Draft(run, world.now())
         draft.unchanged("state")
@@ -80,6 +81,8 @@ def start(run: Run, entry: Entry | None = None) -> bool:
         draft.due_by(due)
         if draft.commit() and draft.change.get(DUE):
             world.remind(run.key, due)
+        if not ticket.is_good(run):
+            gates.leave(world, gate.name, ticket)  # Another started it, and it has ended already.
     return run.state is RunState.RUNNING
 
 

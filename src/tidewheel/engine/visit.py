@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tidewheel.engine import aftermath, deadlines, restraints, runs, watches
+from tidewheel.engine import aftermath, deadlines, gates, restraints, runs, watches
 from tidewheel.engine.draft import Draft
 from tidewheel.engine.endings import Ending
 from tidewheel.engine.messages import Work
@@ -40,7 +40,7 @@ class Visit:
         self._leads = message.wave == 0
         """Whether nobody else is going to wake workers for the tasks that are ready now."""
         self._may_spread = message.wave < 2
-        self._slotted: list[Ref] = []
+        self._slotted: dict[Ref, gates.Ticket] = {}
         """Restrained instances whose slots we took, and which nobody has been told of."""
 
     def run(self, ending: Ending | None = None) -> None:
@@ -113,6 +113,9 @@ class Visit:
     def _follow(self, draft: Draft) -> None:
         run = self._run
         self._leads |= bool(draft.judged)
+        for ref, ticket in list(self._slotted.items()):
+            if not ticket.is_good(run):  # Another worker had taken that turn, and given its slots back, before we came.
+                gates.leave_task(run, ref, self._slotted.pop(ref))
         if draft.change.get(DUE) and draft.change[DUE] == run.item.get(DUE):
             self._world.remind(run.key, number(run.item, DUE))
         if run.state.ended and "end" in draft.change:
@@ -141,7 +144,7 @@ class Visit:
         candidates = [plan.ready.pick(lanes.index(self._lane), len(lanes), zlib.crc32(self._world.token().encode()))]
         if restrained:
             admitted = restraints.admitted(run, len(free))
-            self._slotted += [ref for ref, took in admitted.items() if took]
+            self._slotted |= {ref: gates.task_ticket(run, ref, run.committed(ref)) for ref in admitted if admitted[ref]}
             candidates += admitted
         if asked and asked in plan.ready and (asked in candidates or run.layout.restraints[asked[0]] is None):
             candidates = [asked]
@@ -187,8 +190,8 @@ class Visit:
         else:
             ours = layout.dependents[finished] if finished is not None else set()
             spare = sum(ref[0] in ours and ref in plan.ready and layout.restraints[ref[0]] is None for ref in opened)
-        slotted = [ref for ref in dict.fromkeys(self._slotted) if ref in plan.ready]
-        self._leads, self._slotted = False, []
+        slotted = [ref for ref in self._slotted if ref in plan.ready]
+        self._leads, self._slotted = False, {}
         if spare or slotted:
             self._may_spread |= spare > 0
             self._send(slotted, min(spare, _FIRST_WAVE), wave=1)
