@@ -1,7 +1,10 @@
 import io
+import threading
 import tomllib
 import zipfile
+from base64 import b64encode
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -165,3 +168,34 @@ def test_files_read_as_pip_reads_them(tmp_path, encoding, ending):
 def test_what_tasks_need_is_what_the_project_declares():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     assert set(map("".join, NEEDED.items())) <= set(project["dependencies"])
+
+
+def test_an_index_with_a_password_is_tried_again_when_down_and_not_when_the_password_changes(bench, monkeypatch):
+    ((path, data),) = wheel("leaf", "3.0").items()
+    pages = {"/leaf/": f'<a href="/{path}">{Path(path).name}</a>'.encode(), f"/{path}": data}
+    status = [503]
+
+    class Index(BaseHTTPRequestHandler):
+        def do_GET(self):
+            known = self.headers["Authorization"] == "Basic " + b64encode(b"aws:monday").decode()
+            self.send_response(status[0] if known else 401)
+            self.send_header("Content-Type", "text/html")
+            self.send_header("Content-Length", str(len(pages[self.path])))
+            self.end_headers()
+            self.wfile.write(pages[self.path] if self.command == "GET" else b"")
+
+        do_HEAD = do_GET
+
+    monkeypatch.delenv("UV_OFFLINE")
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Index) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        text = f"--index-url http://aws:monday@127.0.0.1:{server.server_port}\nleaf"
+        down = bench.parse({"requirements.txt": text})[1]["requirements.txt"]
+        assert down.volatile
+        assert "monday" not in down.errors[0].message
+        status[0] = 200
+        code, names = installed(bench, {"requirements.txt": text})
+        server.shutdown()
+    assert names == {"leaf-3.0"}
+    assert bench.parse({"requirements.txt": text.replace("monday", "tuesday")})[0].environment == code.environment

@@ -1,5 +1,6 @@
 """A folder's requirements, installed once and kept in blobs for every worker."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from tidewheel.runner.installed import fingerprint, search_path
 
 FILES = ("requirements.txt", "dags/requirements.txt", "requirements/requirements.txt")
 KEPT = 4
+_PASSING = re.compile("Failed to (fetch|download)|Request failed|Installing took over", re.IGNORECASE)
 
 
 class _Resolved(msgspec.Struct, frozen=True):
@@ -36,7 +38,11 @@ class Environments:
         try:
             resolved = self._resolve(root, files)
         except Refused as refusal:
-            return last_good, [ParsedFile(refusal.problem.file, errors=(refusal.problem,))]
+            problem = refusal.problem
+            # A volatile file is loaded again every few minutes, so an index that was out of reach gets another try.
+            return last_good, [
+                ParsedFile(problem.file, errors=(problem,), volatile=bool(_PASSING.search(problem.message)))
+            ]
         return resolved.environment, [ParsedFile(files[0], warnings=resolved.warnings)] if resolved.warnings else []
 
     def obtain(self, environment: str) -> cache.Hold:
@@ -50,14 +56,15 @@ class Environments:
         return self._shelf.obtain(f"{environment}-{host[:8]}", unpack)
 
     def _resolve(self, root: Path, files: list[str]) -> _Resolved:
-        from tidewheel.runner.requirements import Requirements
+        from tidewheel.runner.requirements import Requirements, without_passwords
 
         requirements = Requirements(root)
         for file in files:
             requirements.read(file)
         if not any(line.installs for line in requirements.lines):
             return _Resolved("", ())
-        lines = [(line.text, line.constraint) for line in requirements.lines]
+        # A token that is renewed, as CodeArtifact's is twice a day, changes no requirement.
+        lines = [(without_passwords(line.text), line.constraint) for line in requirements.lines]
         asked = lines, requirements.prereleases, requirements.local, fingerprint()
         record = f"requirements/{digest(ascii(asked).encode())}.json"
         if (data := self._blobs.get(record)) is not None:

@@ -47,10 +47,14 @@ _CORE_EXTRAS = re.compile(
 _LIBRARY_EXTRAS = ("pandas", "polars", "s3fs")
 
 
+def without_passwords(text: str) -> str:
+    """An index's address may hold one."""
+    return re.sub(r"://[^/\s@]+@", "://***@", text)
+
+
 class Refused(Exception):
     def __init__(self, file: str, line: int | None, message: str) -> None:
-        # An index's address may hold a password.
-        self.problem = Problem(file, line, re.sub(r"://[^/\s@]+@", "://***@", message))
+        self.problem = Problem(file, line, without_passwords(message))
 
 
 @dataclass(frozen=True)

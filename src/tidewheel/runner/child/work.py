@@ -29,8 +29,8 @@ def prepare() -> None:
     """Do once, in the zygote, what every fork needs."""
     for stream in (sys.stdout, sys.stderr):
         assert isinstance(stream, io.TextIOWrapper)
-        # A line at a time: unbuffered, `print` makes a system call for each word.
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True, write_through=False)
+        # Left unbuffered, so that a task which crashes in the middle of a line loses none of it.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     hook.install()
     import_module("tidewheel.authoring.decorators")  # It brings the operators that nearly every file uses.
     warming.library_folders()
