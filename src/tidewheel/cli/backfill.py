@@ -11,8 +11,8 @@ import typer
 from tidewheel.cli import common
 from tidewheel.cli.common import AsJson, Conf, DryRun, console, counted, print_json, say, table, when
 from tidewheel.cli.names import DagId, zone_of
-from tidewheel.cli.target import HomePath, Stack, service
-from tidewheel.errors import NotFound
+from tidewheel.cli.target import HomePath, Stack, options_for, service
+from tidewheel.errors import BadInput, NotFound
 
 if TYPE_CHECKING:
     from tidewheel.engine.backfills import Backfill
@@ -47,11 +47,13 @@ def backfill(
     prepared = tidewheel.backfills.prepare(dag_id, *bounds, reprocess, max_active_runs)
     if dry_run:
         return _preview(tidewheel.backfills, prepared, count, as_json)
+    if not prepared.total:
+        raise BadInput(f"{dag_id} has no logical date from {first} to {last} whose run is due yet.")
     begun = tidewheel.backfills.begin(prepared, run_conf)
     if not as_json:
         say(f"Backfill {begun.backfill_id} has {counted(begun.total, 'date')}.")
     if not detach:
-        return _follow(tidewheel.backfills, begun, as_json)
+        return _follow(tidewheel.backfills, begun, options_for(stack, home), as_json)
     return print_json(begun) if as_json else None
 
 
@@ -71,19 +73,23 @@ def _tally(view: BackfillView) -> str:
     return f"{view.succeeded:,} succeeded, {view.failed:,} failed, {view.kept:,} kept, {view.active:,} running"
 
 
-def _follow(backfills: Backfills, view: BackfillView, as_json: bool) -> None:
+def _follow(backfills: Backfills, view: BackfillView, where: str, as_json: bool) -> None:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
+    animated, told = console().is_terminal and not as_json, time.monotonic()
     try:
-        with Progress(*columns, console=console(), transient=True, disable=as_json) as progress:
+        with Progress(*columns, console=console(), transient=True, disable=not animated) as progress:
             bar = progress.add_task("", total=view.total)
             while view.ended_at is None:
                 progress.update(bar, completed=view.succeeded + view.failed + view.kept, description=_tally(view))
+                if not (animated or as_json) and time.monotonic() - told > 30:
+                    say(f"Of {view.total:,}: {_tally(view)}.")
+                    told = time.monotonic()
                 time.sleep(0.5)
                 view = backfills.get(view.dag_id, view.backfill_id)
     except KeyboardInterrupt:
-        typer.echo(f"It carries on. To stop it: tidewheel backfills cancel {view.dag_id} {view.backfill_id}", err=True)
+        common.note(f"It carries on. To stop it: tidewheel backfills cancel {view.dag_id} {view.backfill_id}{where}")
         raise typer.Exit(130) from None
     print_json(view) if as_json else say(f"The backfill is {view.state}: {_tally(view)}.")
     raise typer.Exit(bool(view.failed) or view.state == "cancelled")
@@ -118,7 +124,7 @@ def watch(
 ) -> None:
     """Show a backfill's progress until it ends."""
     backfills = service(stack, home).backfills
-    _follow(backfills, _named(backfills, dag_id, backfill_id), as_json)
+    _follow(backfills, _named(backfills, dag_id, backfill_id), options_for(stack, home), as_json)
 
 
 @app.command()

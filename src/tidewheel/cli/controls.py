@@ -11,7 +11,7 @@ from tidewheel.cli import common
 from tidewheel.cli.common import AsJson, DryRun, Yes, console, counted, note, print_json, say
 from tidewheel.cli.names import DagId, MaybeRun, Run, TaskIds, find_run, zone_of
 from tidewheel.cli.runs import Wait, follow
-from tidewheel.cli.target import HomePath, Stack, service
+from tidewheel.cli.target import HomePath, Stack, options_for, service
 from tidewheel.errors import BadInput
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def clear(
     if not as_json:
         say(f"{'Would clear' if dry_run else 'Cleared'} {counted(count, 'task')}." if plan else "No task matches.")
     if wait and not dry_run:
-        follow(tidewheel, runs[0], as_json)
+        follow(tidewheel, runs[0], options_for(stack, home), as_json)
     elif as_json:
         _print_plan(plan, dry_run)
 

@@ -125,4 +125,4 @@ def write_entries(file: Path, entries: Mapping[str, Any], noun: str, reveal: boo
         raise BadInput(f"Cannot write {file}: {error.strerror}.") from None
     if as_json:
         return print_json({"file": str(file), "exported": list(entries)})
-    return say(f"Wrote {counted(len(entries), noun)} to {file}, secrets included. Only you can read it.")
+    return say(f"Wrote {counted(len(entries), noun)} to {file}, which only you can read.")

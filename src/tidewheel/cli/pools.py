@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidewheel.cli.common import DASHED_VALUES, AsJson, console, harmless, print_json, read_json, say, table
+from tidewheel.cli.common import DASHED_VALUES, AsJson, console, print_json, say, table
+from tidewheel.cli.files import InFile, OutFile, read_entries, write_entries
 from tidewheel.cli.target import HomePath, Stack, service
 from tidewheel.errors import BadInput
 
@@ -24,7 +24,7 @@ def _show(pools: Sequence[PoolView]) -> None:
     for pool in pools:
         slots = "not set" if pool.slots is None else "no limit" if pool.slots < 0 else str(pool.slots)
         waiting = "yes" if pool.waiting else ""
-        listing.add_row(harmless(pool.name), slots, str(pool.used), waiting, harmless(pool.description or ""))
+        listing.add_row(pool.name, slots, str(pool.used), waiting, pool.description or "")
     console().print(listing if pools else "There are no pools.")
 
 
@@ -64,7 +64,7 @@ def delete(name: Name, stack: Stack = None, home: HomePath = None, as_json: AsJs
 
 
 @app.command("import")
-def import_pools(file: Path, stack: Stack = None, home: HomePath = None, as_json: AsJson = False) -> None:
+def import_pools(file: InFile, stack: Stack = None, home: HomePath = None, as_json: AsJson = False) -> None:
     """Set the pools in a file from `airflow pools export`. default_pool is passed over."""
     import msgspec
 
@@ -73,7 +73,7 @@ def import_pools(file: Path, stack: Stack = None, home: HomePath = None, as_json
         description: str | None = None
 
     try:
-        exported = msgspec.convert(read_json(file), dict[str, Exported], strict=False)
+        exported = msgspec.convert(read_entries(file), dict[str, Exported], strict=False)
     except msgspec.ValidationError as error:
         raise BadInput(f"{file} is not a file from `airflow pools export`: {error}.") from None
     target = service(stack, home).pools
@@ -81,3 +81,11 @@ def import_pools(file: Path, stack: Stack = None, home: HomePath = None, as_json
         target.set(name, pool.slots, pool.description) for name, pool in exported.items() if name != "default_pool"
     ]
     print_json(pools) if as_json else _show(pools)
+
+
+@app.command()
+def export(file: OutFile, stack: Stack = None, home: HomePath = None, as_json: AsJson = False) -> None:
+    """Write the pools that have a size to a file that Airflow can import too."""
+    pools = [pool for pool in service(stack, home).pools.all() if pool.slots is not None]
+    entries = {pool.name: {"slots": pool.slots, "description": pool.description or ""} for pool in pools}
+    write_entries(file, entries, "pool", True, as_json)

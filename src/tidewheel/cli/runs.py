@@ -10,7 +10,7 @@ import typer
 from tidewheel.cli import common
 from tidewheel.cli.common import AsJson, Conf, console, note, print_json, say
 from tidewheel.cli.names import DagId, MapIndex, MaybeRun, MaybeTask, find_run, zone_of
-from tidewheel.cli.target import HomePath, Stack, service
+from tidewheel.cli.target import HomePath, Stack, options_for, service
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -46,7 +46,7 @@ def trigger(
     if not as_json:
         say(f"{run.run_id} is {run.state}.")
     if wait:
-        follow(tidewheel, run, as_json)
+        follow(tidewheel, run, options_for(stack, home), as_json)
     elif as_json:
         print_json(run)
 
@@ -56,10 +56,10 @@ def watch(
 ) -> None:
     """Show a run, by default the latest, until it ends. Exits with 1 if it fails."""
     tidewheel = service(stack, home)
-    follow(tidewheel, find_run(tidewheel, dag_id, run_id), as_json)
+    follow(tidewheel, find_run(tidewheel, dag_id, run_id), options_for(stack, home), as_json)
 
 
-def follow(tidewheel: Service, run: RunView, as_json: bool) -> None:
+def follow(tidewheel: Service, run: RunView, where: str, as_json: bool) -> None:
     import msgspec
 
     ids = run.dag_id, run.run_id
@@ -70,13 +70,13 @@ def follow(tidewheel: Service, run: RunView, as_json: bool) -> None:
         else:
             (_animate if console().is_terminal else _narrate)(tidewheel, *ids)
     except KeyboardInterrupt:
-        note(f"The run carries on. To stop it: tidewheel cancel {run.dag_id} {run.run_id}")
+        note(f"The run carries on. To stop it: tidewheel cancel {run.dag_id} {run.run_id}{where}")
         raise typer.Exit(130) from None
     run, tasks = tidewheel.runs.get(*ids), tidewheel.runs.tasks(*ids)
     if as_json:
         print_json(msgspec.structs.asdict(run) | {"tasks": tasks})
     else:
-        _conclude(tidewheel, run, tasks)
+        _conclude(tidewheel, run, tasks, where)
     raise typer.Exit(run.state != "success")
 
 
@@ -134,7 +134,7 @@ def _narrate(tidewheel: Service, dag_id: str, run_id: str) -> None:
             told = reason
 
 
-def _conclude(tidewheel: Service, run: RunView, tasks: list[TaskView]) -> None:
+def _conclude(tidewheel: Service, run: RunView, tasks: list[TaskView], where: str) -> None:
     from tidewheel.cli.progress import closing_line, closing_table, label
 
     console().print(closing_table(tasks, {}))
@@ -145,7 +145,7 @@ def _conclude(tidewheel: Service, run: RunView, tasks: list[TaskView]) -> None:
         say("\n".join(end.text.split("\n")[-_TAIL_LINES - 1 :]))
     console().print(closing_line(run, tasks))
     if failed:
-        say(f"To rerun what failed: tidewheel clear {run.dag_id} {run.run_id} --only-failed", "dim")
+        say(f"To rerun what failed: tidewheel clear {run.dag_id} {run.run_id} --only-failed{where}", "dim")
 
 
 def why(
@@ -169,14 +169,17 @@ def why(
         reason = asking.task(dag_id, run_id, task_id, map_index) if task_id else asking.run(dag_id, run_id)
     if as_json:
         return print_json(reason)
+    where = options_for(stack, home)
     for depth, each in _flattened(reason):
         say("  " * depth + each.sentence, "" if depth else "bold")
         if each.command:
-            say(f"{'  ' * depth}  $ {each.command}{f' --stack {stack}' if stack else ''}", "dim")
+            say(f"{'  ' * depth}  $ {each.command}{where}", "dim")
     return None
 
 
 def _flattened(reason: Reason, depth: int = 0) -> Iterator[tuple[int, Reason]]:
     yield depth, reason
-    for each in reason.also:
+    for each in reason.because:
         yield from _flattened(each, depth + 1)
+    for each in reason.also:
+        yield from _flattened(each, depth)

@@ -58,6 +58,13 @@ def service(stack: str | None, home: Path | None, *, starts_work: bool = False) 
     return Service(target.ports, lambda: actor(target))
 
 
+def options_for(stack: str | None, home: Path | None) -> str:
+    """What a suggested command must end with, to act on the same Tidewheel."""
+    import shlex
+
+    return f" --stack {shlex.quote(stack)}" if stack else f" --home {shlex.quote(str(home))}" if home else ""
+
+
 def actor(target: Home | Deployment) -> str:
     import getpass
 

@@ -27,6 +27,8 @@ _POKE_SECONDS = 0.2
 _OVERHEAD_SECONDS = 0.03
 """The worker's own time for a turn of a task: two writes and a fork."""
 _TICK = prices.invocation(0.2, 512) + prices.read(0, consistent=False) * 8 + prices.write(0)
+_CAUSE = prices.message() + prices.invocation(0.05, 1024) + prices.read(0) * 4 + prices.write(0, index_writes=2) * 2
+"""The timer or the event that starts a run, as the router handles it."""
 
 
 class Shape(Struct, frozen=True):
@@ -81,7 +83,8 @@ def _of_dag(world: World, shape: Shape, entry: Entry, item: Item) -> tuple[DagCo
     latest = islice(history.runs(world, dag_id, page=2 * _SAMPLE), 2 * _SAMPLE if count else 0)
     sample = [of_run(run, shape) for run in islice((run for run in latest if run.state.ended), _SAMPLE)]
     one = sum(sample, Usage()) * (1 / len(sample)) if sample else _usage([(1, _ASSUMED_SECONDS)] * entry.tasks, shape)
-    return DagCost(dag_id, count, "history" if sample else "assumed", (one * count).dollars()), one * count
+    month = (_CAUSE + one) * count
+    return DagCost(dag_id, count, "history" if sample else "assumed", month.dollars()), month
 
 
 def _scheduled(entry: Entry, item: Item, now: datetime) -> int:
@@ -112,8 +115,7 @@ def _usage(work: Sequence[tuple[int, float]], shape: Shape, item_bytes: int = KB
     """Of a run, from each task's turns and the seconds that one takes. A test holds these counts to the engine's."""
     write, read, small = prices.write(item_bytes), prices.read(item_bytes), prices.write(0)
     summons = prices.message() + prices.invocation(_OVERHEAD_SECONDS, shape.worker_memory_mb) + read
-    timer = prices.message() + prices.invocation(0.05, 1024) + prices.read(0) * 4
-    usage = timer + summons + small * 4 + prices.write(item_bytes, index_writes=1) * 4
+    usage = summons + small * 4 + prices.write(item_bytes, index_writes=1) * 2
     for turns, seconds in work:
         compute = Usage(gb_seconds=(seconds + _OVERHEAD_SECONDS) * shape.worker_memory_mb / 1024)
         # The lease is renewed, the log is stored as it grows, and a cancel is looked for.

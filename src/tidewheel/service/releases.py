@@ -63,7 +63,7 @@ class Releases:
 
     def live(self) -> Release:
         manifest = catalog.live(self._world)
-        return Release(manifest.code and manifest.code.bundle, manifest.previous_bundle, manifest.errors)
+        return Release(manifest.code.bundle if manifest.code else None, manifest.previous_bundle, manifest.errors)
 
     def is_live(self, files: Files) -> bool:
         item = self._world.get(keys.CATALOG)
@@ -112,7 +112,8 @@ class Releases:
             entry = Entry(graph.profile, Version(b"", Code("")), "", loaded_at=now)
             schedule, last = dags.schedule_of(entry, item), dags.last_slot(item)
             slot = next_slot(schedule, last, as_date(now))
-            outlook = dags.is_paused(entry, item), due_count(schedule, last, as_date(now)), slot and slot.run_after
+            due = due_count(schedule, last, as_date(now))
+            outlook = dags.is_paused(entry, item), due, slot.run_after if slot else None
             changes.append(DagChange(dag_id, "changed" if old else "new", words, *outlook))
         gone = [entry.profile for dag_id, entry in live.items() if dag_id not in graphs]
         changes += [DagChange(each.dag_id, "retired", what_starts(each)) for each in gone if each.file not in broken]

@@ -134,8 +134,9 @@ class Smoke:
             check = judge(ended)
         else:
             reason = Why(self._world).dag(dag_id)
-            while reason.also:
-                reason = reason.also[-1]
+            reason = next((each for each in reason.also if each.code == "failed"), reason)
+            while reason.because:
+                reason = reason.because[0]
             lead = "It failed" if failed else "It did not end in time"
             check = Check(kind, "fail", f"{lead}. {reason.sentence.rstrip('.')}", reason.command)
         dags.pause(self._world, dag_id, None)

@@ -37,11 +37,13 @@ class Reason(Struct, frozen=True):
     sentence: str
     command: str | None = None
     """What to run next."""
+    because: tuple["Reason", ...] = ()
     also: tuple["Reason", ...] = ()
+    """What else is worth knowing. Only the outermost reason has any."""
 
 
 def _first(reasons: list[Reason]) -> Reason:
-    return replace(reasons[0], also=(*reasons[0].also, *reasons[1:]))
+    return replace(reasons[0], also=tuple(reasons[1:]))
 
 
 def _command(*words: str) -> str:
@@ -55,20 +57,18 @@ class Why:
     def dag(self, dag_id: str) -> Reason:
         world, manifest = self._world, catalog.live(self._world)
         entry, view = manifest.entry(dag_id), Dags(world, None).get(dag_id)
-        reasons = [self._next_run(entry, view)]
-        if not (view.paused or view.retired):
-            reasons = self._silence() + reasons
+        holders = gates.holders(world.get(keys.gate(gates.runs_gate(dag_id))))
+        found = [Run.find(world, dag_id, run_id) for run_id in sorted(each.ticket.run_id for each in holders)[:_MOST]]
+        active, next_run = [_of_run(run) for run in found if run and not run.state.ended], self._next_run(entry, view)
+        # What is under way matters more than that nothing else is due.
+        reasons = [*active, next_run] if next_run.code in ("idle", "manual") else [next_run, *active]
+        if (latest := next(history.runs(world, dag_id, page=1), None)) and latest.state is RunState.FAILED:
+            reasons.append(_of_run(latest))
         if entry.outdated:
             error = next((each.message for each in manifest.errors if each.file == view.file), "")
             sentence = f"{view.file} does not load, so {dag_id} keeps its last good version: {error}"
             reasons.append(Reason("outdated", sentence, _command("dags", "list-import-errors")))
-        holders = gates.holders(world.get(keys.gate(gates.runs_gate(dag_id))))
-        found = [Run.find(world, dag_id, run_id) for run_id in sorted(each.ticket.run_id for each in holders)[:_MOST]]
-        reasons += [_of_run(run) for run in found if run and not run.state.ended]
-        latest = next(history.runs(world, dag_id, page=1), None)
-        if latest and latest.state is RunState.FAILED:
-            reasons.append(_of_run(latest))
-        return _first(reasons)
+        return _first(self._silence() + reasons)
 
     def run(self, dag_id: str, run_id: str) -> Reason:
         run = Run.load(self._world, dag_id, run_id)
@@ -156,7 +156,7 @@ def _of_run(run: Run) -> Reason:
     if run.state is RunState.FAILED:
         refs = [ref for ref, record in history.instances(run) if record.state is TaskState.FAILED]
         sentence = f"{name} failed at {when(view.ended_at)}. {view.reason or ''}".strip()
-        return Reason("failed", sentence, also=tuple(_of_task(run, ref) for ref in refs[:_MOST]))
+        return Reason("failed", sentence, because=tuple(_of_task(run, ref) for ref in refs[:_MOST]))
     plan.pass_time(world.now())
     ready = [ref for ref, _ in history.instances(run) if ref in plan.ready]
     refs = list(dict.fromkeys([*plan.running, *plan.waiting, *ready]))
@@ -165,7 +165,7 @@ def _of_run(run: Run) -> Reason:
     # One instance speaks for those of its task that are in the same state.
     distinct = list({(ref[0], run.committed(ref).state): ref for ref in reversed(refs)}.values())[::-1]
     sentence = f"{name} is waiting for {listed([run.label(ref) for ref in refs], _MOST)}."
-    return Reason("running", sentence, also=tuple(_of_task(run, ref) for ref in distinct[:_MOST]))
+    return Reason("running", sentence, because=tuple(_of_task(run, ref) for ref in distinct[:_MOST]))
 
 
 def _of_task(run: Run, ref: Ref) -> Reason:
@@ -197,7 +197,7 @@ def _of_settled(run: Run, ref: Ref, error: str, ended_at: datetime | None) -> Re
     state, at = record.state, f" at {when(ended_at)}" if ended_at else ""
     if state is TaskState.UPSTREAM_FAILED and (roots := _failed_above(run, ref[0])):
         sentence = f"{name} did not run, because {listed([run.label(root) for root in roots], _MOST)} failed."
-        return Reason(state, sentence, also=(_of_task(run, roots[0]),))
+        return Reason(state, sentence, because=(_of_task(run, roots[0]),))
     if state is TaskState.SKIPPED and not ended_at:
         for other, each in history.instances(run):
             if ref[0] in members(int.from_bytes(each.skips)):
@@ -216,7 +216,7 @@ def _of_settled(run: Run, ref: Ref, error: str, ended_at: datetime | None) -> Re
 def _of_unstarted(run: Run, ref: Ref) -> Reason:
     name, plan, node = run.label(ref), run.plan, run.layout.nodes[ref[0]]
     if run.state is not RunState.RUNNING:
-        return Reason("run", f"{name} has not started, and its run is {run.state}.", also=(_of_run(run),))
+        return Reason("run", f"{name} has not started, and its run is {run.state}.", because=(_of_run(run),))
     if ref not in plan.ready:
         above = _instances_of(run, {*node.upstream, *node.setups, *run.layout.sources.get(ref[0], ())})
         refs = [
@@ -226,7 +226,7 @@ def _of_unstarted(run: Run, ref: Ref) -> Reason:
         ]
         if refs:
             sentence = f"{name} is waiting for {listed([run.label(other) for other in refs], _MOST)} upstream."
-            return Reason("upstream", sentence, also=(_of_task(run, _head_of_line(run, refs[0])),))
+            return Reason("upstream", sentence, because=(_of_task(run, _head_of_line(run, refs[0])),))
     elif unmet := restraints.unmet_past(run, ref[0]):
         previous, task_ids = unmet
         sentence = f"{name} depends on the past: {listed(task_ids, _MOST)} must first succeed in {previous.run_id}."
