@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import sys
+import threading
+import time
 from datetime import UTC, datetime
 
 import airflow
@@ -42,14 +44,26 @@ def one_at_a_time(update_state):
 
 
 def ending(dag):
-    signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(SECONDS)
+    ended = threading.Event()
+
+    def insist():
+        # Airflow uses the alarm itself, and a task that is running takes the exception for its own failure.
+        pause = SECONDS
+        while not ended.wait(pause):
+            os.kill(os.getpid(), signal.SIGUSR1)
+            pause = 1
+
+    signal.signal(signal.SIGUSR1, give_up)
+    threading.Thread(target=insist, daemon=True).start()
+    began = time.monotonic()
     try:
         run = dag.test(**{"execution_date" if airflow.__version__ < "3" else "logical_date": DATE})
     except (TooLong, Exception) as error:
         return {"state": None, "why": f"{type(error).__name__}: {error}"[:200]}
     finally:
-        signal.alarm(0)
+        ended.set()
+    if time.monotonic() - began > SECONDS:
+        return {"state": None, "why": "TooLong"}
     with create_session() as session:
         found = [ti for ti in instances(dag.dag_id, session) if ti.state != "removed"]
         states = {ti.task_id + (f"[{ti.map_index}]" if ti.map_index >= 0 else ""): ti.state for ti in found}

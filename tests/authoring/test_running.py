@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from airflow import sdk
@@ -233,3 +234,15 @@ def test_branching_on_the_calendar(tidewheel, operator, options, chosen):
         branch = operator(task_id="b", follow_task_ids_if_true="yes", follow_task_ids_if_false="no", **options)
         branch >> [EmptyOperator(task_id="yes"), EmptyOperator(task_id="no")]
     assert tidewheel.run(dag, logical_date="2024-06-10").results["b"] == chosen
+
+
+def test_a_path_in_run_dir_can_be_passed_on(tidewheel):
+    with DAG("paths", schedule=None) as dag:
+
+        @task
+        def write(run_dir):
+            Path(run_dir, "a.txt").write_text("kept")
+            return [f"{run_dir}/a.txt"]
+
+        task(lambda path: Path(path).read_text(), task_id="read").expand(path=write())
+    assert tidewheel.run(dag).results["read"] == ["kept"]

@@ -116,15 +116,6 @@ def _instance_count(context: Context) -> int | None:
     return len(run.host.task_states(run.dag_id, run.run_id, [ti.task_id])[ti.task_id])
 
 
-def _run_dir(context: Context) -> str | None:
-    from tidewheel.authoring.run_dir import RunDir
-
-    if (ti := context["ti"]) is None:
-        return None
-    ti.run_dir = ti.run_dir or RunDir(ti)
-    return str(ti.run_dir.path)
-
-
 def _key(context: Context) -> str:
     ti = context["ti"]
     return f"{context['dag'].dag_id}__{ti and ti.task_id}__{context.get('ds_nodash') or context['run_id']}"
@@ -182,7 +173,7 @@ HISTORY: dict[str, Recipe] = {
     "prev_start_date_success": _of_last_success("started_at"),
     "prev_end_date_success": _of_last_success("ended_at"),
     "prev_execution_date_success": _of_last_success("logical_date"),
-    "run_dir": _run_dir,
+    "run_dir": lambda c: c["ti"] and c["ti"].open_run_dir(),
 }
 """The values that cost a read of the store."""
 _DATED: dict[str, Recipe] = {

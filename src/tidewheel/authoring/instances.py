@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _RUNS_SEARCHED = 100
 """How far back `include_prior_dates` looks."""
+_RUN_DIR = "/.tidewheel-run-dir"
+"""Stands for `run_dir` in a stored XCom, since each task has that folder at another path."""
 
 
 class TaskInstanceKey(NamedTuple):
@@ -47,7 +49,7 @@ class TaskInstance:
         self.task: Any = run.dag.task_dict.get(view.task_id)
         self.pushed: dict[str, str] = {}
         self.run_dir: RunDir | None = None
-        """Set once the context's `run_dir` has been read."""
+        """Set once the task has asked for it."""
 
     def __repr__(self) -> str:
         index = f" map_index={self.map_index}" if self.map_index >= 0 else ""
@@ -83,6 +85,15 @@ class TaskInstance:
         mapped = f"/mapped/{self.map_index}" if self.map_index >= 0 else ""
         return task + mapped + (f"?try_number={self.try_number}" if self.try_number else "")
 
+    def open_run_dir(self) -> str:
+        from tidewheel.authoring.run_dir import RunDir
+
+        self.run_dir = self.run_dir or RunDir(self)
+        return str(self.run_dir.path)
+
+    def _decode(self, row: XComRow) -> Any:
+        return xcom.decode(row.value.replace(_RUN_DIR, self.open_run_dir()) if _RUN_DIR in row.value else row.value)
+
     def current_state(self) -> TaskState | None:
         return self.state
 
@@ -104,7 +115,7 @@ class TaskInstance:
         return None if source.is_mapped else [-1]
 
     def pull_values(self, task_id: str, key: str, indexes: Sequence[int] | None) -> list[Any]:
-        return [xcom.decode(row.value) for row in self._rows(self.dag_id, self.run_id, [task_id], key, indexes)]
+        return [self._decode(row) for row in self._rows(self.dag_id, self.run_id, [task_id], key, indexes)]
 
     def _rows(
         self, dag_id: str, run_id: str, task_ids: list[str] | None, key: str, indexes: Sequence[int] | None
@@ -149,11 +160,11 @@ class TaskInstance:
                 return default
             latest = max(rows, key=lambda row: row.written_at)
             if indexes is not None or latest.map_index < 0 or (modern and len(rows) == 1):
-                return xcom.decode(latest.value)
+                return self._decode(latest)
         ids = ids if ids is not None else list(dict.fromkeys(row.task_id for row in rows))
         values: dict[str, dict[int, Any]] = {name: {} for name in ids}
         for row in rows:
-            values[row.task_id][row.map_index] = xcom.decode(row.value)
+            values[row.task_id][row.map_index] = self._decode(row)
         # Airflow 3 keeps a place for what is missing, and Airflow 2 leaves it out.
         return [
             values[name].get(index, default)
@@ -208,7 +219,8 @@ class RunningInstance(TaskInstance):
                 f"The {what} brings the XComs of task {self.task_id!r} to {size / limits.MB:.1f} MB, past the limit of "
                 f"{limits.XCOM_BYTES // limits.MB} MB. Write the data to S3, and pass on where it is."
             )
-        self.pushed[str(key)] = data.decode()
+        text = data.decode()
+        self.pushed[str(key)] = text.replace(str(self.run_dir.path), _RUN_DIR) if self.run_dir else text
 
     def get_template_context(self) -> Context:
         return self.context
