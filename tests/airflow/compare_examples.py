@@ -54,7 +54,9 @@ def shape_fault(theirs, checked):
 
 
 def run_fault(theirs, folder, version):
-    ours = tidewheel(version, "run", folder, theirs["dag_id"], "--date", theirs["date"], "--skip-waits")
+    file = folder / theirs["file"]
+    path = folder if "TriggerDagRun" in file.read_text() else file
+    ours = tidewheel(version, "run", path, theirs["dag_id"], "--date", theirs["date"], "--skip-waits")
     if ours is None:
         return "the run did not end"
     states = real.states_of((task["task_id"], task["map_index"], task["state"]) for task in ours["tasks"])

@@ -38,7 +38,7 @@ def run(
         view = bench.run(request) if as_json else _run_live(bench, request)
         tasks = service.runs.tasks(view.dag_id, view.run_id)
         rows = service.runs.xcoms(view.dag_id, view.run_id, key=RETURN_VALUE)
-    results = {(row.task_id, row.map_index): row.value for row in rows}
+    results = {(row.task_id, row.map_index): _untagged(row.value) for row in rows}
     if as_json:
         print_json(_document(view, tasks, results))
     else:
@@ -64,6 +64,12 @@ def _run_live(bench: Workbench, request: TriggerRequest) -> RunView:
             live.update(status_line(tasks, as_date(service.world.now())), refresh=True)
 
         return bench.run(request, echo, show)
+
+
+def _untagged(text: str) -> str:
+    from tidewheel.authoring import xcom
+
+    return json.dumps(xcom.plain(text), ensure_ascii=False) if xcom.TAG in text else text
 
 
 def _document(run: RunView, tasks: list[TaskView], results: dict[tuple[str, int], str]) -> dict[str, object]:
