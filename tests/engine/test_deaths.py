@@ -19,7 +19,7 @@ def task(cluster, run_id="r"):
 
 
 def log(cluster, try_number=None):
-    return "".join(piece.text for piece in cluster.service.runs.log("d", "r", "t", try_number=try_number))
+    return cluster.service.tasks.whole_log("d", "r", "t", try_number=try_number)
 
 
 @pytest.mark.parametrize("alive_for", [0, 19, 61, 600])

@@ -110,7 +110,7 @@ class Stack:
         return {row.task_id: json.loads(row.value) for row in rows}
 
     def log(self, run, task_id, **which):
-        return "".join(piece.text for piece in self.service.runs.log(run.dag_id, run.run_id, task_id, **which))
+        return self.service.tasks.whole_log(run.dag_id, run.run_id, task_id, **which)
 
     def tick(self):
         """Call the scheduler now, rather than waiting up to a minute for its rule."""

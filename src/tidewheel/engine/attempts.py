@@ -1,6 +1,6 @@
 """What each turn of a task left behind: its result, times and log. A run's record points at the turn that counts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -88,16 +88,6 @@ def load(run: Run, records: Sequence[tuple[Ref, Record]]) -> list[Attempt | None
         if item
     }
     return [found.get(ref) for ref, _ in records]
-
-
-def read_log(world: World, dag_id: str, run_id: str, prefix: str, after: str = "") -> Iterator[tuple[str, bytes]]:
-    """The pieces of a try's log, each with the cursor that continues after it."""
-    while rows := world.query(keys.attempts(dag_id, run_id), f"{prefix}{after} ", prefix + keys.LAST, 256):
-        for sort, item in rows:
-            after = sort.removeprefix(prefix)
-            yield after, world.fetch(binary(item, "log")) if "log" in item else b""
-        if len(rows) < 256:
-            return
 
 
 def first_start(run: Run, ref: Ref, claim: Record) -> int:

@@ -1,6 +1,5 @@
 """Starting runs, reading them, and changing their course."""
 
-import codecs
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -9,17 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tidewheel.engine import attempts, catalog, controls, history, runs
+from tidewheel.engine import catalog, controls, history, runs
 from tidewheel.engine.controls import Selection
 from tidewheel.engine.host import conflict
 from tidewheel.engine.run import Run
 from tidewheel.engine.world import World
-from tidewheel.errors import BadInput, NotFound
+from tidewheel.errors import BadInput
 from tidewheel.model.states import RunState, TaskState
 from tidewheel.model.views import RunView, TaskView, TriggerRequest, XComRow
 from tidewheel.service.audit import Actor, Audit
 from tidewheel.service.tasks import Tasks
-from tidewheel.service.views import LogPiece
 
 MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
 
@@ -92,31 +90,6 @@ class Runs:
 
     def xcoms(self, dag_id: str, run_id: str, task_id: str | None = None, key: str | None = None) -> list[XComRow]:
         return history.xcoms(self.load(dag_id, run_id), None if task_id is None else [task_id], key)
-
-    def log(
-        self,
-        dag_id: str,
-        run_id: str,
-        task_id: str | None,
-        map_index: int = -1,
-        try_number: int | None = None,
-        after: str = "",
-    ) -> Iterator[LogPiece]:
-        """The latest try's, unless one is named. Without a task, the log of the DAG's own callbacks."""
-        run = self.load(dag_id, run_id)
-        tries = 0
-        if task_id is not None:
-            refs = controls.select(run, Selection((task_id,)))
-            if (refs[0][0], map_index) not in refs:
-                indexes = "is not mapped" if refs[0][1] < 0 else f"has the map indexes 0 to {len(refs) - 1}"
-                raise NotFound(f"{task_id} {indexes} in the run {run_id}.")
-            tries = run.committed((refs[0][0], map_index)).tries
-        if try_number is not None and not 0 < try_number <= tries:
-            raise NotFound(f"{task_id} has had {tries} tries in the run {run_id}, so there is no try {try_number}.")
-        prefix = attempts.try_prefix(task_id or "", map_index, try_number or tries)
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        pieces = attempts.read_log(self._world, dag_id, run_id, prefix, after)
-        return (LogPiece(decoder.decode(data), cursor) for cursor, data in pieces)
 
     def select(self, dag_id: str, run_id: str, selection: Selection) -> list[TaskView]:
         """What `clear` or `mark` would change."""

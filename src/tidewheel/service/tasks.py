@@ -1,6 +1,7 @@
 """One task instance in depth: its tries, its rendered fields and its log."""
 
 import codecs
+import sys
 import time
 from collections.abc import Iterator, Sequence
 
@@ -87,6 +88,11 @@ class Tasks:
                 return replace(page, text=text, cursor=cursor, more=True, complete=False)
             after, skip = f"{sort} :0", 0
         return replace(page, text=data.decode(errors="replace"), cursor=after)
+
+    def whole_log(
+        self, dag_id: str, run_id: str, task_id: str | None, map_index: int = -1, try_number: int | None = None
+    ) -> str:
+        return self.log(dag_id, run_id, task_id, map_index, try_number, size=sys.maxsize).text
 
     def log_end(
         self, dag_id: str, run_id: str, task_id: str | None, map_index: int, try_number: int | None, size: int

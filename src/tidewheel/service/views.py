@@ -52,12 +52,6 @@ class PoolView(Struct, frozen=True):
     description: str | None = None
 
 
-class LogPiece(Struct, frozen=True):
-    text: str
-    cursor: str
-    """Pass this back to get what follows."""
-
-
 class LogPage(Struct, frozen=True):
     text: str
     cursor: str

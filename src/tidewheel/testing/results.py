@@ -19,7 +19,7 @@ class FinishedRun(DagRun):
     def __init__(self, service: Service, dag: DAG, run_id: str) -> None:
         run = Run.load(service.world, dag.dag_id, run_id)
         super().__init__(run.view(), dag, JobHost(run, None, UNTOUCHED), run.conf)
-        self._runs = service.runs
+        self._runs, self._logs = service.runs, service.tasks
         self.tasks = self._runs.tasks(dag.dag_id, run_id)
         self.states = self._by_task(task.state.value for task in self.tasks)
         self.tries = self._by_task(task.tries for task in self.tasks)
@@ -36,7 +36,7 @@ class FinishedRun(DagRun):
 
     def log(self, task_id: str | None, map_index: int = -1, try_number: int | None = None) -> str:
         """The latest try's, unless one is named. Without a task, that of the DAG's own callbacks."""
-        return "".join(piece.text for piece in self._runs.log(self.dag_id, self.run_id, task_id, map_index, try_number))
+        return self._logs.whole_log(self.dag_id, self.run_id, task_id, map_index, try_number)
 
     def _by_task(self, values: Iterable[Any]) -> dict[str, Any]:
         table: dict[str, Any] = {}
