@@ -1,6 +1,7 @@
 """Keeps every test away from real AWS, and the stack tests in the one process that deploys the stack."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -18,8 +19,19 @@ if not os.environ.get("TIDEWHEEL_TEST_STACK"):
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", CDK_DISABLE_CLI_TELEMETRY="true")
 
 
+@pytest.fixture(scope="session")
+def served(tmp_path_factory):
+    """One `tidewheel dev` for the tests of the service, the API and the console."""
+    from tests import console
+
+    with console.serving(Path(__file__).parent / "api/dags", tmp_path_factory.mktemp("console")) as running:
+        yield running
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "stack" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("stack"))
+        elif "served" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("console"))

@@ -31,6 +31,10 @@ class Dev:
         self.until(lambda: self.service.runs.is_over(run.dag_id, run.run_id))
         return self.service.runs.get(run.dag_id, run.run_id)
 
+    def gate(self):
+        """A path that the DAGs wait for, or fail without."""
+        return self.path / f"gate-{os.urandom(4).hex()}"
+
     def states(self, run):
         """The state and tries of each instance."""
         tasks = self.service.runs.tasks(run.dag_id, run.run_id, details=False)

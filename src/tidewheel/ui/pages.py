@@ -22,7 +22,7 @@ from tidewheel.ui import drawing, texts
 routes = Blueprint("pages", __name__, url_prefix="/ui/dags/<dag_id>")
 _RUN = "/runs/<run_id>"
 _TASK = f"{_RUN}/tasks/<task_id>"
-_RUNS = 30
+_RUNS = 35
 _INSTANCES = 100
 _TIMED = 2000
 """In a run with more instances than this, mapped tasks go without times, each of which takes a read."""

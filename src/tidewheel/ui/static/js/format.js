@@ -8,6 +8,12 @@ export function stamp(time) {
   return new Date(time).toLocaleString("sv-SE", { timeZone: zoneName() });
 }
 
+/** As "4 Jan 13:30", without the time at midnight. */
+export function briefly(time) {
+  const day = new Date(time).toLocaleDateString("en-GB", { day: "numeric", month: "short", timeZone: zoneName() });
+  return `${day} ${stamp(time).slice(11, 16).replace("00:00", "")}`;
+}
+
 /** What a `datetime-local` field holds, read in the zone that times are shown in. */
 export const fromField = (text) => (text ? new Date(inUtc() ? `${text}Z` : text).toISOString() : null);
 export const toField = (time) => stamp(time).replace(" ", "T").slice(0, 16);

@@ -8,6 +8,7 @@ import { mark, shares, tally, tool } from "./parts.js";
 
 const MARGIN = 44;
 const LEGIBLE = 0.7;
+const HUB = 12;
 const URGENT = ["failed", "up_for_retry", "running", "up_for_reschedule", "deferred"];
 
 /** The groups that the user has opened or closed. They are in the address, so a link shows the same picture. */
@@ -38,7 +39,7 @@ function boxFor(box, [width, height], run, states) {
   }
   const [task] = tasks;
   const size = Object.values(counts).reduce((sum, count) => sum + count, 0);
-  const under = task?.mapped ? `${counted(size, "instance")}` : task && task.state !== "success" ? stateName(task.state) : box.operator;
+  const under = task?.mapped ? counted(size, "instance") : task && task.state !== "success" ? stateName(task.state) : box.operator;
   return h(
     "a.node",
     {
@@ -55,12 +56,20 @@ function boxFor(box, [width, height], run, states) {
   );
 }
 
+/** The lines of a box that has very many share one trunk, since as curves they would merge into a grey band. */
+function curves({ lines, box }) {
+  const ends = (line) => [`from ${line[0]}`, `to ${line.at(-1)}`];
+  const sharing = Map.groupBy(lines.flatMap(ends), String);
+  return lines.map((line) => curve(line, box, ends(line).some((end) => sharing.get(end).length > HUB)));
+}
+
 /** From the right side of one box to the left side of another, running level through each bend. */
-function curve(points, [width, height]) {
+function curve(points, [width, height], square) {
   const steps = points.slice(1).map(([x, y], index) => {
     const [startX, startY] = [points[index][0] + width, points[index][1]];
     const middle = (startX + x) / 2;
-    return `${index ? "L" : "M"}${startX} ${startY}C${middle} ${startY} ${middle} ${y} ${x - 2} ${y}`;
+    const bend = square ? `H${middle}V${y}L` : `C${middle} ${startY} ${middle} ${y} `;
+    return `${index ? "L" : "M"}${startX} ${startY}${bend}${x - 2} ${y}`;
   });
   return h("path", { d: `${steps.join("")}m-5-4 5 4-5 4`, transform: `translate(${MARGIN} ${MARGIN + height / 2})` });
 }
@@ -85,7 +94,9 @@ class TaskGraph extends HTMLElement {
     this.#draw();
     this.#fit(LEGIBLE);
     const urgent = URGENT.map((state) => this.querySelector(`.node[data-state=${state}]`)).find(Boolean);
-    const [target, pane] = [urgent ?? this.querySelector(".node"), this.firstChild];
+    const { boxes } = this.#model.drawing;
+    const opened = boxes.findIndex((box) => box.group === flipped().at(-1));
+    const [target, pane] = [urgent ?? this.querySelectorAll(".node")[Math.max(opened, 0)], this.firstChild];
     if (!target) return;
     const [box, frame] = [target.getBoundingClientRect(), pane.getBoundingClientRect()];
     pane.scrollBy(box.x - frame.x - (frame.width - box.width) / 2, box.y - frame.y - (frame.height - box.height) / 2);
@@ -130,7 +141,7 @@ class TaskGraph extends HTMLElement {
       ".sheet",
       { style: `width:${width}px;height:${height}px;transform:scale(${this.#zoom})` },
       h("", drawing.frames.map(frame)),
-      h("svg.wires", { width, height }, drawing.lines.map((line) => curve(line, drawing.box))),
+      h("svg.wires", { width, height }, curves(drawing)),
       h("", drawing.boxes.map((box) => boxFor(box, drawing.box, run, states))),
     );
     patch(this, [

@@ -91,10 +91,7 @@ export const tally = (counts) =>
 export const problems = (list) =>
   h("ul.problems", list.map(({ file, line, message }) => h("li", h("b", line ? `${file}:${line}` : file), block(message))));
 
-export function reasons(reason) {
-  const all = [reason, ...reason.also];
-  return all.map((each) => h("p", harmless(each.sentence)));
-}
+export const reasons = (reason) => [reason, ...reason.also].map((each) => h("p", harmless(each.sentence)));
 
 const VERBS = {
   trigger: "triggered",

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { stamp, stateName } from "../format.js";
+import { briefly, stateName } from "../format.js";
 import { query, taskPath } from "../links.js";
 import { card, command, datePager, empty, searchBox, searched } from "../parts.js";
 import { longestOf, runBar } from "./dags.js";
@@ -15,7 +15,7 @@ function heading(runs) {
   const longest = longestOf(runs.map((column) => column.run));
   const column = ({ run }, index) => {
     const labelled = (runs.length - 1 - index) % LABEL_EVERY === 0;
-    return h(".column", labelled && h("small", stamp(run.logical_date ?? run.run_after).slice(5, 16)), runBar(run, longest));
+    return h(".column", labelled && h("small", briefly(run.logical_date ?? run.run_after)), runBar(run, longest));
   };
   return h(".row.heading", h(".label", "Duration"), runs.map(column));
 }

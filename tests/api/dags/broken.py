@@ -1,0 +1,3 @@
+"""A DAG file for airflow that does not load."""
+
+raise ImportError("No module named 'snowflake'")
