@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from aws_cdk import CfnOutput, Stack
+from aws_cdk import ArnFormat, CfnOutput, Stack
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
@@ -22,7 +22,7 @@ _READABLE = ("dag*", "backfills*", "importErrors*", "monitor/*", "version")
 class Policies(Construct):
     def __init__(self, service: Tidewheel, webhooks_prefix: str) -> None:
         super().__init__(service, "Policies")
-        viewing = _viewing(service)
+        viewing = _viewing(service) + _examining(service)
         operating = viewing + _operating(service)
         deploying = operating + _deploying(service, webhooks_prefix)
         self.viewer = self._policy("Viewer", "see DAGs, runs, logs and code", viewing)
@@ -63,6 +63,22 @@ def _viewing(service: Tidewheel) -> Statements:
     ]
 
 
+def _examining(service: Tidewheel) -> Statements:
+    """For `tidewheel doctor` and `tidewheel cost`."""
+    stack, colon = Stack.of(service), ArnFormat.COLON_RESOURCE_NAME
+    alarms = stack.format_arn(service="cloudwatch", resource="alarm", resource_name="*", arn_format=colon)
+    return [
+        allow("cloudformation", "ListStackResources", stack.stack_id),
+        allow("cloudwatch", "DescribeAlarms", alarms),
+        allow("dynamodb", "DescribeTable", service.table.table_arn),
+        allow("events", "DescribeRule", stack.format_arn(service="events", resource="rule", resource_name="*")),
+        allow("lambda", "GetAccountSettings GetEventSourceMapping", "*"),
+        allow("lambda", "GetFunctionConfiguration", service.worker.function_arn),
+        allow("sns", "ListSubscriptionsByTopic", service.alerts.topic_arn),
+        allow("sqs", "GetQueueAttributes", *_dead_ends(service)),
+    ]
+
+
 def _operating(service: Tidewheel) -> Statements:
     queues = service.work_queue, service.polls_queue, service.events_queue
     return [
@@ -86,6 +102,8 @@ def _deploying(service: Tidewheel, webhooks_prefix: str) -> Statements:
             "s3", "GetObject GetObjectVersion PutObject DeleteObject", dags.arn_for_objects(f"{options.dags_folder}*")
         ),
         allow("s3", "PutObject", service.data_bucket.arn_for_objects("*")),
+        # The smoke test clears up after itself.
+        allow("s3", "DeleteObject", service.inbox_bucket.arn_for_objects("tidewheel_smoke_*")),
         *managing(Stack.of(service), options.connections_prefix, webhooks_prefix),
     ]
 

@@ -120,5 +120,5 @@ def _usage(work: Sequence[tuple[int, float]], shape: Shape, item_bytes: int = KB
         compute = Usage(gb_seconds=(seconds + _OVERHEAD_SECONDS) * shape.worker_memory_mb / 1024)
         # The lease is renewed, the log is stored as it grows, and a cancel is looked for.
         watching = (write + small * 2 + read * 3) * (seconds * SECOND // RENEW_AFTER)
-        usage += (compute + watching + small + write + read) * turns + (summons + write) * (turns - 1)
+        usage += (compute + watching + small + write) * turns + (summons + write * 2 + read * 2) * (turns - 1)
     return usage

@@ -144,15 +144,14 @@ class Smoke:
 
     def _clean_up(self, before: Manifest, passed: bool) -> Check:
         world = self._world
-        self._drops.write(self._key, None)
         self._folder.write(_FILE, None)
+        self._drops.write(self._key, None)
         publishing.request(world, settle=0)
         for dag_id in self._ours():
             dags.pause(world, dag_id, None)
             for run in history.runs(world, dag_id):
                 if not run.state.ended:
-                    # As a success, so that nobody is alerted.
-                    controls.halt(run, RunState.SUCCESS if passed else RunState.FAILED, "The smoke test is over.")
+                    controls.halt(run, RunState.FAILED, "The smoke test is over.")
 
         def is_gone() -> bool:
             item = world.get(keys.CATALOG)
