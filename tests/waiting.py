@@ -21,6 +21,11 @@ class Bench(Sandbox):
         self.took = round((run.end_date - run.start_date).total_seconds())
         return run
 
+    def finish(self, run):
+        """Go on with a run that has been reopened, and return its state."""
+        assert self._turn_until(lambda: self.service.runs.is_over(run.dag_id, run.run_id), timedelta(days=1))
+        return self.service.runs.get(run.dag_id, run.run_id).state
+
     def connect(self, conn_id, value):
         self.vault.set("connection", conn_id, value)
 

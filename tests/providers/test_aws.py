@@ -8,6 +8,7 @@ from tests import servers
 HOURS = 2 * 3600
 OPERATORS = "airflow.providers.amazon.aws.operators"
 ARN = "arn:aws:ecs:us-east-1:123456789012:task/c/job-1"
+LINE = {"timestamp": 0, "message": "from the job"}
 ATHENA = {
     "/query-executions": "StartQueryExecution",
     "/query-executions/job-1": "GetQueryExecution",
@@ -55,6 +56,9 @@ class Aws:
             "DescribeStatement": {"Id": "job-1", "Status": state("STARTED", "FINISHED", "FAILED")},
             "/v1/submitjob": {"jobId": "job-1", "jobName": "j"},
             "/v1/describejobs": {"jobs": [job]},
+            "/virtualclusters/v/jobruns": {"id": "job-1", "virtualClusterId": "v"},
+            "/virtualclusters/v/jobruns/job-1": {"jobRun": {"state": step["Status"]["State"]}},
+            "GetLogEvents": {"events": [] if b"nextToken" in request.body else [LINE], "nextForwardToken": "end"},
             "/applications/app": {"application": {"state": "STARTED"}},
             "/applications/app/jobruns": {"jobRunId": "job-1"},
             "/applications/app/jobruns/job-1": {"jobRun": {"state": state("RUNNING", "SUCCESS", "FAILED")}},
@@ -82,6 +86,18 @@ WAITS = {
         "AddJobFlowSteps",
         ["job-1"],
         {"job_flow_id": "j", "steps": [{"Name": "s", "HadoopJarStep": {"Jar": "j"}}], **SLOWLY},
+    ),
+    "emr.EmrContainerOperator": (
+        "/virtualclusters/v/jobruns",
+        "job-1",
+        {
+            "name": "n",
+            "virtual_cluster_id": "v",
+            "execution_role_arn": ARN,
+            "release_label": "r",
+            "job_driver": {},
+            "poll_interval": 3600,
+        },
     ),
     "emr.EmrCreateJobFlowOperator": (
         "RunJobFlow",
@@ -129,7 +145,13 @@ def test_a_two_hour_job_starts_once_and_holds_no_worker(bench, aws, name):
 @pytest.mark.parametrize("name", [name for name in WAITS if "crawler" not in name])
 def test_a_job_that_fails_fails_its_task(bench, aws, name):
     aws.fails, aws.ends_at = True, 3600
-    assert (run(bench, name).state, bench.took) == ("failed", 3600)
+    done = run(bench, name)
+    assert (done.state, bench.took) == ("failed", 3600) and "KeyError" not in done.errors["t"]
+
+
+def test_a_jobs_own_log_is_copied_once(bench, aws):
+    done = run(bench, "ecs.EcsRunTaskOperator", awslogs_group="g", awslogs_stream_prefix="p", container_name="c")
+    assert (done.results["t"], done.log("t").count("] from the job")) == ("from the job", 1)
 
 
 @pytest.mark.parametrize("name", ["emr.EmrAddStepsOperator", "glue.GlueJobOperator", "ecs.EcsRunTaskOperator"])

@@ -9,7 +9,7 @@ from tests import servers
 import tidewheel as tw
 from tidewheel.compat import DEFAULT_PROVIDERS, hook
 
-NOT_INSTALLED = ("ftp", "mysql", "sftp", "slack", "snowflake", "ssh", "cncf")
+NOT_INSTALLED = ("mysql", "sftp", "slack", "snowflake", "ssh", "cncf")
 
 
 def test_every_operator_and_sensor_of_the_default_set_imports():

@@ -47,6 +47,22 @@ def test_system_packages_include_airflows_names(bench, wheels):
     assert run.results["t"] == ["2026-03-03", ["a"]], run.errors
 
 
+def test_with_system_packages_it_has_variables_and_connections(bench):
+    @tw.task.virtualenv
+    def look():
+        from airflow.hooks.base import BaseHook
+        from airflow.models import Variable
+
+        Variable.set("seen", Variable.get("region"))
+        print("The password is", BaseHook.get_connection("db").password)
+
+    bench.variables.set("region", "north")
+    bench.connect("db", "postgres://etl:hunter2-hunter2@db")
+    run = bench.alone(look)
+    assert bench.vault.get("variable", "seen") == "north", run.errors
+    assert "The password is ***" in run.log("look")
+
+
 def test_endings(bench, wheels):
     def raises():
         raise ValueError("no rows")

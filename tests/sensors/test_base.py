@@ -87,6 +87,22 @@ def test_execution_timeout_spans_the_try_unless_it_reschedules(bench, mode, stat
     assert run.states == {"s": state}
 
 
+def test_lost_messages_far_apart_do_not_add_up(bench, monkeypatch):
+    deliver, losses = bench._deliver, [100 * 60, 250 * 60, 400 * 60]
+
+    def lossy(message_id):
+        if losses and bench.elapsed >= losses[0]:
+            losses.pop(0)
+            bench._queue.finish(bench._queue.take(message_id))
+        else:
+            deliver(message_id)
+
+    monkeypatch.setattr(bench, "_deliver", lossy)
+    run, times = sensing(bench, lambda at: at >= 520 * 60, mode="reschedule")
+    assert (run.state, run.tries, losses) == ("success", {"s": 1}, [])
+    assert len(times) >= 500
+
+
 def test_state_on_self_reaches_the_next_pokes_process(tmp_path):
     counting = """
         import os

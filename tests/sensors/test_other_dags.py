@@ -6,6 +6,7 @@ import pytest
 from tests.waiting import START, write
 
 import tidewheel as tw
+from tidewheel.engine.controls import Selection
 from tidewheel.local import oneshot
 
 HOUR = timedelta(hours=1)
@@ -131,6 +132,26 @@ def test_repeating_the_trigger_makes_no_second_child(bench, upstream):
 
     run = bench.alone(lambda: trigger(execution_date="{{ ds }}", post_execute=lose_the_reply, retries=1))
     assert (run.state, run.tries, len(bench.service.runs.of("up"))) == ("success", {"trigger": 2}, 1)
+
+
+def test_a_cleared_trigger_awaits_the_childs_new_outcome(bench, upstream):
+    options = {"trigger_run_id": "fixed", "reset_dag_run": True, "wait_for_completion": True, "deferrable": True}
+    run = bench.alone(lambda: trigger(**options))
+    bench.service.runs.clear(run.dag_id, run.run_id, Selection())
+    assert bench.finish(run) == "success"
+    (task,) = bench.service.runs.tasks(run.dag_id, run.run_id)
+    assert (task.tries, (task.ended_at - task.started_at).seconds) == (2, 300)
+
+
+def test_children_of_one_instant_each_get_a_date(bench):
+    from airflow.sdk import DAG
+
+    with DAG("up") as child:
+        tw.task(task_id="day")(lambda ds: ds)()
+    bench.add(child)
+    partial = tw.TriggerDagRunOperator.partial(task_id="t", trigger_dag_id="up", reset_dag_run=True)
+    bench.alone(lambda: partial.expand(conf=[{"n": n} for n in range(100)]))
+    assert len({run.logical_date for run in bench.service.runs.of("up", limit=200)}) == 100
 
 
 def test_another_tasks_run_is_a_conflict(bench, upstream):

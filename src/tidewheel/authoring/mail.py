@@ -13,6 +13,7 @@ from tidewheel.authoring.logs import log
 from tidewheel.authoring.masking import redact
 from tidewheel.authoring.settings import conf
 
+_HOOK = "airflow.providers.smtp.hooks.smtp.SmtpHook"
 _SMTP = "airflow.utils.email.send_email_smtp"
 
 
@@ -40,12 +41,17 @@ def send_email_smtp(
     to: str | Iterable[str], subject: str, html_content: str, conn_id: str = "smtp_default", **options: Any
 ) -> None:
     connection = _server(conn_id)
-    hook = resolve_name("airflow.providers.smtp.hooks.smtp.SmtpHook")(conn_id)
+    hook = resolve_name(_HOOK)(conn_id)
     hook.get_connection = lambda _: connection
     sender = conf.get("smtp", "smtp_mail_from", None) or options.pop("from_email", None)
     options["from_email"] = sender or connection.extra_dejson.get("from_email") or "airflow@example.com"
     with hook:
         hook.send_email_smtp(to=to, subject=subject, html_content=html_content, **options)
+
+
+def build_mime_message(mail_from: str | None, to: str | Iterable[str], *args: Any, **kwargs: Any) -> Any:
+    """The message and its recipients."""
+    return resolve_name(_HOOK)()._build_mime_message(mail_from, to, *args, **kwargs)
 
 
 def _server(conn_id: str) -> Connection:

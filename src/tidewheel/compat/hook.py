@@ -79,7 +79,7 @@ class _ProviderLoader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        successors.accept_old_arguments(module)
+        successors.adapt(module)
         names, own = table().get(module.__name__, {}), vars(module).get("__getattr__")
 
         def former(name: str) -> Any:
@@ -94,8 +94,8 @@ class _ProviderLoader(SourceFileLoader):
 
 class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        renames = name.removeprefix(_PROVIDERS + ".") in successors.RENAMED_ARGUMENTS
-        if not name.startswith("airflow") or not (renames or name in table()):
+        adapted = name.removeprefix(_PROVIDERS + ".") in successors.ADAPTED
+        if not name.startswith("airflow") or not (adapted or name in table()):
             return None
         is_provider = name.startswith(_PROVIDERS + ".") and name.split(".")[2] != "standard"
         if is_provider and (real := PathFinder.find_spec(name, path)):

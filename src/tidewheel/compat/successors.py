@@ -5,7 +5,9 @@ A class is made when it is first asked for, since its successor's provider may n
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
@@ -26,7 +28,7 @@ _HOOK_ARGUMENTS = {
     "PostgresOperator": ("runtime_parameters",),
     "SnowflakeOperator": ("warehouse", "database", "role", "schema", "authenticator", "session_parameters"),
 }
-RENAMED_ARGUMENTS = {
+_RENAMED_ARGUMENTS = {
     "amazon.aws.operators.athena": {"AthenaOperator": {"max_tries": "max_polling_attempts"}},
     "amazon.aws.operators.batch": {"BatchOperator": {"overrides": "container_overrides"}},
     "amazon.aws.operators.ecs": {"EcsRunTaskOperator": {"region": "region_name"}},
@@ -42,10 +44,15 @@ RENAMED_ARGUMENTS = {
     "ssh.operators.ssh": {"SSHOperator": {"timeout": "conn_timeout"}},
 }
 """By module within `airflow.providers`, and class."""
+_MYSQL = "mysql.hooks.mysql"
+ADAPTED = {*_RENAMED_ARGUMENTS, _MYSQL}
 
 
-def accept_old_arguments(module: ModuleType) -> None:
-    for name, renames in RENAMED_ARGUMENTS.get(module.__name__.removeprefix("airflow.providers."), {}).items():
+def adapt(module: ModuleType) -> None:
+    path = module.__name__.removeprefix("airflow.providers.")
+    if path == _MYSQL and "MySQLdb" not in sys.modules and not find_spec("MySQLdb") and find_spec("pymysql"):
+        resolve_name("pymysql.install_as_MySQLdb")()
+    for name, renames in _RENAMED_ARGUMENTS.get(path, {}).items():
         if cls := vars(module).get(name):
             cls.__init__ = _renaming(cls.__init__, renames)
 

@@ -7,6 +7,7 @@ had. That lets it get past a sleep which comes before its first look, and lets a
 import asyncio
 import sys
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -45,8 +46,9 @@ def remembered(slept: Collection[Mark], sleep: Sleep) -> list[Mark]:
 
 async def _first_event(trigger: BaseTrigger, loop: "_Loop") -> TriggerEvent | Sleep:
     loop.main = asyncio.current_task()
+    events: Any = trigger.run()
     try:
-        async for event in trigger.run():
+        async for event in events:
             return loop.sleep or event
         raise AirflowException(f"{type(trigger).__name__} ended without an event. Make its run() yield a TriggerEvent.")
     except BaseException:
@@ -55,6 +57,8 @@ async def _first_event(trigger: BaseTrigger, loop: "_Loop") -> TriggerEvent | Sl
         return loop.sleep
     finally:
         loop.main = None
+        with suppress(Exception):
+            await events.aclose()
         if loop.sleep is None:
             await trigger.cleanup()
 

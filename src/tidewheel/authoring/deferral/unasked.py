@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tidewheel.authoring.exceptions import AirflowException
 from tidewheel.authoring.logs import print_error
 from tidewheel.authoring.settings import conf
 
@@ -31,13 +32,19 @@ def _stop_ecs_task(task: Any) -> None:
         task.client.stop_task(cluster=task.cluster, task=task.arn, reason="The task that started it has failed.")
 
 
+def _cancel_job_run(task: Any) -> None:
+    if task.job_id:
+        task.hook.conn.cancel_job_run(applicationId=task.application_id, jobRunId=task.job_id)
+
+
 RULES = {
     "athena.AthenaOperator": _Rule(),
     "batch.BatchOperator": _Rule(lambda task: {"max_retries": _batch_polls(task)}),
     "ecs.EcsRunTaskOperator": _Rule(clean_up=_stop_ecs_task),
     "emr.EmrAddStepsOperator": _Rule(lambda task: {"waiter_max_attempts": _step_polls(task)}),
+    "emr.EmrContainerOperator": _Rule(),
     "emr.EmrCreateJobFlowOperator": _Rule(clean_up=_end_cluster),
-    "emr.EmrServerlessStartJobOperator": _Rule(),
+    "emr.EmrServerlessStartJobOperator": _Rule(clean_up=_cancel_job_run),
     "glue.GlueJobOperator": _Rule(lambda t: {"waiter_delay": t.job_poll_interval, "waiter_max_attempts": sys.maxsize}),
     "glue_crawler.GlueCrawlerOperator": _Rule(),
     "glue_crawler.GlueCrawlerRunOperator": _Rule(),
@@ -80,7 +87,11 @@ def prepare(task: Any) -> None:
     vars(task).update((_rule(task) or _Rule()).settings(task), deferrable=True)
 
 
-def linger(task: Any) -> None:
+def receive(task: Any, method: str, event: dict[str, Any]) -> None:
+    # EMR Serverless would lose the job's own error, and start a failed application again and again.
+    if event.get("status") == "failure" or (method == "execute" and event.get("status") != "success"):
+        clean_up(task)
+        raise AirflowException(event.get("message"))
     time.sleep(getattr(task, "sleep_before_return", 0))
 
 

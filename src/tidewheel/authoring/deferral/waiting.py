@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from tidewheel.authoring.arguments import seconds
+from tidewheel.authoring.callbacks import call_each
 from tidewheel.authoring.calling import finish
 from tidewheel.authoring.context import Context
 from tidewheel.authoring.deferral import triggers, unasked
@@ -50,8 +51,8 @@ class _Wait:
     polls: int = 0
     slept: list[tuple[str, str]] = field(default_factory=list)
 
-    def trigger(self, context: Context) -> BaseTrigger:
-        trigger: BaseTrigger = resolve_name(self.path)(**self.arguments)
+    def trigger(self, context: Context, **changes: Any) -> BaseTrigger:
+        trigger: BaseTrigger = resolve_name(self.path)(**self.arguments | changes)
         trigger.task_instance = context["ti"]
         return trigger
 
@@ -121,7 +122,9 @@ class Deferral:
             # A new trigger starts counting again, so it is told how many looks are left, and gives up in its own way.
             used = max(wait.polls, int(waited // max(wait.arguments["waiter_delay"], _SHORTEST_SLEEP)))
             wait.arguments["waiter_max_attempts"] = max(wait.attempts - used, int(wait.polls < wait.attempts))
-        trigger = wait.trigger(self._context)
+        # An AWS waiter that copies its job's log would start from the top at each poll, so it does so at the last.
+        quiet = {name: None for name in ("verbose", "log_group") if wait.attempts and wait.arguments.get(name)}
+        trigger = wait.trigger(self._context, **quiet)
         before = repr(trigger.serialize())
         try:
             result = polling.poll(trigger, wait.slept)
@@ -130,6 +133,8 @@ class Deferral:
                 unasked.clean_up(self._task)
             raise
         if isinstance(result, TriggerEvent):
+            if quiet:
+                call_each([lambda _: polling.poll(wait.trigger(self._context), ())], self._context)
             return self._taking(result, wait)
 
         name, left = type(trigger).__name__, self._seconds_left(wait)
@@ -174,7 +179,7 @@ class Deferral:
     def _taking(self, event: TriggerEvent, wait: _Wait) -> Step:
         if not isinstance(event, triggers.BaseTaskEndEvent):
             if self._memory:
-                unasked.linger(self._task)
+                unasked.receive(self._task, wait.method, event.payload)
             return functools.partial(getattr(self._task, wait.method), **wait.keywords, event=event.payload)
         for key, value in event.xcoms.items():
             self._context["ti"].xcom_push(key, value)

@@ -3,11 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from random import SystemRandom
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from tidewheel.authoring import dates, scope, xcom
-from tidewheel.authoring.arguments import seconds
+from tidewheel.authoring.arguments import NOTSET, seconds
 from tidewheel.authoring.context import Context
 from tidewheel.authoring.deferral.triggers import engine_now
 from tidewheel.authoring.exceptions import (
@@ -24,9 +27,9 @@ from tidewheel.authoring.sensors.memory import recall, store
 from tidewheel.authoring.settings import conf as settings
 from tidewheel.errors import Conflict
 from tidewheel.model.graph import Link
-from tidewheel.model.jobs import Suspension, Watch
+from tidewheel.model.jobs import Host, Suspension, Watch
 from tidewheel.model.states import RunState
-from tidewheel.model.views import TriggerRequest
+from tidewheel.model.views import RunView, TriggerRequest
 
 _OWN_DATE = re.compile(r"\{\{\s*(dag_run\.)?(logical_date|execution_date|ts)(\.isoformat\(\))?\s*\}\}")
 
@@ -52,7 +55,7 @@ class TriggerDagRunOperator(BaseOperator):
         trigger_dag_id: str,
         trigger_run_id: str | None = None,
         conf: Any = None,
-        logical_date: str | datetime | None = None,
+        logical_date: str | datetime | None = NOTSET,
         execution_date: str | datetime | None = None,
         reset_dag_run: bool = False,
         wait_for_completion: bool | str = False,
@@ -68,7 +71,8 @@ class TriggerDagRunOperator(BaseOperator):
     ) -> None:
         super().__init__(**kwargs)
         self.trigger_dag_id, self.trigger_run_id, self.conf = trigger_dag_id, trigger_run_id, conf
-        self.logical_date = logical_date or execution_date
+        self.logical_date = execution_date or (None if logical_date is NOTSET else logical_date)
+        self._undated = logical_date is None
         self.reset_dag_run, self.skip_when_already_exists = reset_dag_run, skip_when_already_exists
         self.wait_for_completion, self.poke_interval = wait_for_completion, poke_interval
         self.allowed_states = list(allowed_states or ["success"])
@@ -102,11 +106,8 @@ class TriggerDagRunOperator(BaseOperator):
             if self.fail_when_dag_is_paused:
                 raise AirflowException(f"{dag_id} is paused, and fail_when_dag_is_paused is set. Unpause it.")
             self.log.warning("%s is paused. A triggered run goes ahead all the same.", dag_id)
-        date = dates.aware("logical_date", self.logical_date or None)
-        run_id = str(self.trigger_run_id) if self.trigger_run_id else None
-        request = TriggerRequest(dag_id, run_id, date and dates.plain_utc(date), self._conf(), self.reset_dag_run)
         try:
-            run = ti.host.trigger(request)
+            run = self._start(ti.host)
         except Conflict as error:
             if _is_true(self.skip_when_already_exists):
                 raise AirflowSkipException(str(error)) from None
@@ -117,6 +118,22 @@ class TriggerDagRunOperator(BaseOperator):
             for key in ("trigger_logical_date_iso", "trigger_execution_date_iso"):
                 ti.xcom_push(key, run.logical_date.isoformat())
         return str(run.run_id)
+
+    def _start(self, host: Host) -> RunView:
+        run_id = str(self.trigger_run_id) if self.trigger_run_id else None
+        request = TriggerRequest(self.trigger_dag_id, run_id, None, self._conf(), self.reset_dag_run)
+        if date := dates.aware("logical_date", self.logical_date or None):
+            return host.trigger(replace(request, logical_date=dates.plain_utc(date)))
+        if self._undated:
+            return host.trigger(request)
+        while True:
+            # The run is dated now. Tasks that trigger in the same millisecond must each get a run of their own.
+            now = engine_now() + timedelta(microseconds=SystemRandom().randrange(1000))
+            try:
+                return host.trigger(replace(request, logical_date=now, reset=self.reset_dag_run and bool(run_id)))
+            except Conflict:
+                if run_id and host.run(self.trigger_dag_id, run_id):
+                    raise
 
     def _conf(self) -> dict[str, Any]:
         try:

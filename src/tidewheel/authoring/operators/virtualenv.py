@@ -20,6 +20,7 @@ from tidewheel.authoring.calling import determine_kwargs
 from tidewheel.authoring.context import HISTORY, Context
 from tidewheel.authoring.decorators import DecoratedOperator
 from tidewheel.authoring.exceptions import AirflowException, AirflowSkipException
+from tidewheel.authoring.operators import virtualenv_vault
 from tidewheel.authoring.operators.bash import run_command
 from tidewheel.authoring.operators.python import BranchPythonOperator, PythonOperator
 
@@ -81,7 +82,7 @@ class _InOtherPython(PythonOperator):
         except ImportError:
             serializer = pickle
         function = inspect.unwrap(self.python_callable)
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory(prefix="") as scratch, virtualenv_vault.offer(scratch):
             folder = Path(scratch)
             call = (_source(function), function.__code__.co_filename, function.__name__, self.string_args)
             (folder / "call").write_bytes(pickle.dumps(call, 4))

@@ -4,11 +4,13 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
+from functools import cache, cached_property
 from getpass import getuser
 from importlib import import_module
+from json import JSONEncoder
 from pkgutil import iter_modules, resolve_name
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal, ParamSpec, Protocol, Self, TypedDict, TypeGuard, runtime_checkable
 
 from tidewheel.authoring import scope
 from tidewheel.authoring.arguments import ArgNotSet
@@ -18,10 +20,26 @@ from tidewheel.authoring.exceptions import AirflowFailException
 from tidewheel.authoring.operator import BaseOperator
 from tidewheel.model.jobs import RETURN_VALUE
 
-__all__ = ["getuser"]
+__all__ = [
+    "Literal",
+    "ParamSpec",
+    "Protocol",
+    "Self",
+    "TypeGuard",
+    "TypedDict",
+    "cache",
+    "cached_property",
+    "getuser",
+    "runtime_checkable",
+]
 
 SET_DURING_EXECUTION: Any = ArgNotSet()
 is_async_callable = inspect.iscoroutinefunction
+
+
+class AirflowJsonEncoder(JSONEncoder):
+    def default(self, o: Any) -> Any:
+        return o.isoformat() if hasattr(o, "isoformat") else str(o)
 
 
 class NoOpCollector:
@@ -36,12 +54,19 @@ class NoOpCollector:
 
 
 class XCom:
-    """Providers read through this to show links. It answers for the running task's own process."""
+    """Reads what any task has pushed, from within a task or a callback."""
+
+    @staticmethod
+    def get_one(
+        *, task_id: str, key: str = RETURN_VALUE, dag_id: str | None = None, run_id: str, map_index: int = -1
+    ) -> Any:
+        return get_current_context()["ti"].xcom_pull(task_id, dag_id, key, map_indexes=map_index, run_id=run_id)
 
     @staticmethod
     def get_value(*, ti_key: Any, key: str = RETURN_VALUE) -> Any:
-        ti = get_current_context()["ti"]
-        return ti.xcom_pull(ti_key.task_id, ti_key.dag_id, key, map_indexes=ti_key.map_index, run_id=ti_key.run_id)
+        return XCom.get_one(
+            key=key, **{name: getattr(ti_key, name) for name in ("task_id", "dag_id", "run_id", "map_index")}
+        )
 
 
 class BaseAsyncOperator(BaseOperator):
