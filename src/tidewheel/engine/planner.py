@@ -212,11 +212,13 @@ class Planner:
         # A lone task is judged before it expands. In a group each index is judged by its own upstream tasks.
         if usable and width and (not sources or node.mapped_group or n in self._begun):
             return width
+        if lost & FAILURES and not self._ruled_out((n, -1)):
+            return BLOCK
         own = self._decide((n, -1)) if not node.mapped_group or self._ruled_out((n, -1)) else GO
         if isinstance(own, TaskState):
             return own
         if lost - {TaskState.SUCCESS}:
-            return BLOCK if lost & FAILURES else SKIP
+            return SKIP
         if own is WAIT or any(self._left[source] for source in sources):
             return WAIT
         if width is None:
