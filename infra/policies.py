@@ -76,6 +76,22 @@ def _examining(service: Tidewheel) -> Statements:
         allow("lambda", "GetFunctionConfiguration", service.worker.function_arn),
         allow("sns", "ListSubscriptionsByTopic", service.alerts.topic_arn),
         allow("sqs", "GetQueueAttributes", *_dead_ends(service)),
+        *_diagnosing(service),
+    ]
+
+
+def _diagnosing(service: Tidewheel) -> Statements:
+    """For `doctor` and `cost`."""
+    queues = service.work_queue, service.polls_queue, service.events_queue
+    return [
+        allow("cloudformation", "ListStackResources", Stack.of(service).stack_id),
+        allow("dynamodb", "DescribeTable", service.table.table_arn),
+        allow("sqs", "GetQueueAttributes", *(queue.queue_arn for queue in queues), *_dead_ends(service)),
+        allow("sns", "ListSubscriptionsByTopic", service.alerts.topic_arn),
+        allow("lambda", "GetFunctionConfiguration", service.worker.function_arn),
+        allow("lambda", "GetAccountSettings GetEventSourceMapping", "*"),
+        allow("events", "DescribeRule", "*"),
+        allow("cloudwatch", "DescribeAlarms", "*"),
     ]
 
 

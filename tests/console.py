@@ -40,7 +40,7 @@ class Dev:
         tasks = self.service.runs.tasks(run.dag_id, run.run_id, details=False)
         return {t.task_id + f"[{t.map_index}]" * (t.map_index >= 0): (t.state.value, t.tries) for t in tasks}
 
-    def until(self, look, seconds=120):
+    def until(self, look, seconds=60):
         deadline = time.monotonic() + seconds
         while not (found := look()):
             assert time.monotonic() < deadline and self.process.poll() is None, (self.path / "said").read_text()

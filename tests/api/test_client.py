@@ -115,8 +115,8 @@ def test_mapped_instances_are_read_and_cleared_by_index(af, client, served):
     assert [each.map_index for each in tasks.get_mapped_task_instances(*ids, "double").task_instances] == [0, 1, 2]
     assert tasks.get_mapped_task_instance(*ids, "square", 2).state == "success"
     assert af.XComApi(client).get_xcom_entries(*ids, "square").total_entries == 3
-    reply = af.XComApi(client).get_xcom_entry_without_preload_content(*ids, "square", "return_value", map_index=2)
-    assert af.XComResponseNative.from_json(reply.data.decode()).value == 9
+    xcom = af.XComApi(client).get_xcom_entry("mapped", "square", run.run_id, "return_value", map_index=2)
+    assert xcom.actual_instance.value == 9
 
     body = {
         "dag_run_id": run.run_id,

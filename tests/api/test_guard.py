@@ -39,7 +39,7 @@ def test_a_request_from_elsewhere_changes_nothing(call, served, headers, status)
     assert not served.service.dags.get("markup").paused
 
 
-def test_every_route_but_the_empty_page_needs_the_token(app):
+def test_every_route_that_shows_or_changes_anything_needs_the_token(app):
     rules = list(app[0].url_map.iter_rules())
     open_to_all = set()
     for rule in rules:
@@ -48,7 +48,7 @@ def test_every_route_but_the_empty_page_needs_the_token(app):
         with app[0].test_client().open(rule.build(values)[1], method=method) as response:
             if response.status_code != 401:
                 open_to_all.add(rule.endpoint)
-    assert len(rules) > 50 and open_to_all == {"shell", "asset", "log_in"}
+    assert len(rules) > 50 and open_to_all == {"shell", "asset", "log_in", "api.health", "api.get_version"}
 
 
 def test_the_page_holds_no_token_and_cannot_be_framed(call, served):

@@ -26,7 +26,7 @@ def run(served):
         ("GET", f"{RUNS}?state=done", None, 422, "state cannot be"),
         ("GET", f"{RUNS}?order_by=colour", None, 422, "cannot be ordered"),
         ("POST", RUNS, b"{", 422, "truncated"),
-        ("POST", RUNS, b'{"conf": {"a": "\xff"}}', 422, "utf-8"),
+        ("POST", RUNS, b'{"conf": {"a": "\xff"}}', 422, "Invalid UTF-8"),
         ("POST", RUNS, {"conf": []}, 422, "conf"),
         ("POST", RUNS, {"execution_date": "2026-01-01"}, 422, "execution_date"),
         ("POST", RUNS, {"run_after": "2030-01-01T00:00:00Z"}, 422, "does not support run_after"),

@@ -66,7 +66,7 @@ def test_a_failure_is_listed_until_its_run_is_put_right(served):
 
 def test_a_run_keeps_showing_the_code_that_it_used(served):
     code, file = served.service.code, served.path / "dags/changing.py"
-    text = "# coding: latin-1\nfrom airflow.sdk import DAG\nDAG('changing')  # café {}\n"
+    text = "# coding: latin-1\nfrom airflow.sdk import DAG\ndag = DAG('changing')  # café {}\n"
     try:
         file.write_text(text.format(1), "latin-1")
         served.until(lambda: "changing" in [dag.dag_id for dag in served.service.dags.all()])

@@ -16,7 +16,7 @@ from tidewheel.engine.messages import Wake
 from tidewheel.engine.ports import Channel
 from tidewheel.local.queue import MOST_DELIVERIES
 
-PATIENCE = 90_000
+PATIENCE = 60_000
 MARKUP = "<img src=x onerror=document.title='run'><b>bold</b>"
 expect.set_options(timeout=PATIENCE)
 

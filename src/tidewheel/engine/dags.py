@@ -71,6 +71,8 @@ def resumed(entry: Entry, item: Item, now: int, after: datetime | None, skip_mis
         last = last if last and last.logical_date == after else slot_at_or_before(schedule, after)
     if skip_missed:
         missed = next_slot(replace(schedule, catchup=False), last, as_date(now))
+        if missed is None and schedule.end and schedule.end <= as_date(now):
+            missed = slot_at_or_before(schedule, schedule.end)  # Without catchup, a schedule that has ended has none.
         last = missed if missed and missed.run_after <= as_date(now) else last
     return {**fields, "last": pack(last)} if last else fields
 

@@ -21,6 +21,8 @@ from tidewheel.model.views import TaskView, XComRow
 from tidewheel.service.views import LogPage, TaskDetail
 
 _ROWS = 64
+_NEXT = "-"
+"""After a piece's name, this sorts before the name of the piece that follows."""
 _REMEMBERED = 50_000
 
 
@@ -86,7 +88,7 @@ class Tasks:
                 text, used = codecs.utf_8_decode(data, "replace", False)
                 cursor = f"{sort}:{max(skip - len(data) + used, 0)}"
                 return replace(page, text=text, cursor=cursor, more=True, complete=False)
-            after, skip = f"{sort} :0", 0
+            after, skip = f"{sort}{_NEXT}:0", 0
         return replace(page, text=data.decode(errors="replace"), cursor=after)
 
     def whole_log(
@@ -103,7 +105,7 @@ class Tasks:
         while len(data) <= size:
             rows = [row for row in self._world.query(partition, prefix, last, _ROWS, reverse=True) if row[0] != last]
             for last, item in rows:
-                cursor = cursor or f"{last.removeprefix(prefix)} :0"
+                cursor = cursor or f"{last.removeprefix(prefix)}{_NEXT}:0"
                 if "log" in item and len(data) <= size:
                     data = self._world.fetch(binary(item, "log")) + data
             if len(rows) < _ROWS - 1:
@@ -161,7 +163,7 @@ class Tasks:
                 yield sort.removeprefix(prefix), self._world.fetch(binary(item, "log")) if "log" in item else b""
             if len(rows) < _ROWS:
                 return
-            first = f"{rows[-1][0].removeprefix(prefix)} "
+            first = f"{rows[-1][0].removeprefix(prefix)}{_NEXT}"
 
     def _try(self, run: Run, ref: Ref, number: int) -> TaskView:
         record = run.committed(ref)

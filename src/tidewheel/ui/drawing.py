@@ -125,13 +125,17 @@ def _twins(boxes: list[Box], edges: set[tuple[int, int]]) -> Iterable[list[int]]
 
 def _place(boxes: list[Box], edges: set[tuple[int, int]]) -> list[list[Point]]:
     """Give the boxes their places, and return the way of each line."""
-    # Boxes get negative numbers, since the library numbers the bends of long lines from zero.
-    numbered = [(~up, ~down) for up, down in sorted(_without_cycles(edges))]
     tidy, top, lines = len(boxes) <= _TIDY_UP_TO, 0.0, []
-    parts = (
-        from_edges(numbered, None, _ROW, True, 0.4, "minimize" if tidy else "up", "barycenter", tidy) if edges else []
-    )
-    for positions, _, _, steps in sorted(parts, key=lambda part: -len(part[0])):
+    for part in _parts(_without_cycles(edges)):
+        # Boxes get negative numbers, since the library numbers the bends of long lines from zero.
+        ((positions, _, _, steps),) = from_edges(
+            [(~up, ~down) for up, down in part],
+            vertex_spacing=_ROW,
+            dummy_vertices=True,
+            dummy_size=0.4,
+            ranking_type="minimize" if tidy else "up",
+            transpose=tidy,
+        )
         across, along = min(x for _, (x, _) in positions), max(y for _, (_, y) in positions)
         points = {int(n): ((along - y) / _ROW * _COLUMN, top + x - across) for n, (x, y) in positions}
         onward = {int(start): int(end) for start, end in steps or () if int(start) >= 0}
@@ -152,6 +156,20 @@ def _place(boxes: list[Box], edges: set[tuple[int, int]]) -> list[list[Point]]:
         for n, (y, x) in zip(twins, places, strict=True):
             boxes[n].x, boxes[n].y = x, y
     return lines
+
+
+def _parts(edges: set[tuple[int, int]]) -> list[list[tuple[int, int]]]:
+    """Those that no line joins, the largest first. Given several, the library confuses bends with boxes."""
+    part_of = {n: {n} for edge in edges for n in edge}
+    for edge in edges:
+        smaller, larger = sorted((part_of[n] for n in edge), key=len)
+        if smaller is not larger:
+            larger |= smaller
+            part_of |= dict.fromkeys(smaller, larger)
+    parts = defaultdict(list)
+    for edge in sorted(edges):
+        parts[id(part_of[edge[0]])].append(edge)
+    return sorted(parts.values(), key=len, reverse=True)
 
 
 def _without_cycles(edges: set[tuple[int, int]]) -> set[tuple[int, int]]:

@@ -15,7 +15,8 @@ from tidewheel.api.wire import body, reply
 LOOPBACK = "127.0.0.1"
 _OUR_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
 """Any port, since a tunnel may change it. Another name means that someone pointed their DNS at us."""
-_PUBLIC = frozenset({"shell", "asset", "log_in"})
+_PUBLIC = frozenset({"shell", "asset", "log_in", "api.health", "api.get_version"})
+"""Airflow's clients send no token for the last two."""
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'",

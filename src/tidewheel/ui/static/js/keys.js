@@ -31,8 +31,10 @@ addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
   if (event.target.matches("input, textarea, select")) {
     if (event.key === "Escape") event.target.blur();
-    if (event.key === "Enter" || event.key === "ArrowDown") step(1);
-    if (event.key === "Enter") event.preventDefault();
+    if (event.target.dataset.key && (event.key === "Enter" || event.key === "ArrowDown")) {
+      event.preventDefault();
+      step(1);
+    }
     return;
   }
   const target = document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
