@@ -153,7 +153,7 @@ class PythonVirtualenvOperator(_InOtherPython):
 
     def interpreter(self, folder: Path) -> str:
         venv, lines = folder / "venv", list(self.requirements)
-        _uv("venv", "--no-project", "--python", str(self.python_version or sys.executable), str(venv))
+        _uv("venv", "--quiet", "--no-project", "--python", str(self.python_version or sys.executable), str(venv))
         python = str(venv / "bin" / "python")
         if self.serializer != "pickle":
             lines.append(self.serializer)
