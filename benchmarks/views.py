@@ -26,7 +26,7 @@ from tidewheel.model.states import RunState
 from tidewheel.model.views import TriggerRequest
 from tidewheel.schedule.spec import Slot
 from tidewheel.service.core import Service
-from tidewheel.state.table import SHARDS
+from tidewheel.state.store import SHARDS
 from tidewheel.ui import server
 
 DAGS, RUNS, REPEATS = 1000, 100, 5

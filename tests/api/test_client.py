@@ -1,7 +1,9 @@
 """Airflow's own client, unchanged. It checks every reply against Airflow's schema."""
 
 import getpass
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -157,3 +159,11 @@ def test_variables_are_managed_and_keep_their_secrets(af, client, served):
     variables.delete_variable("bucket")
     with pytest.raises(af.exceptions.NotFoundException):
         variables.get_variable("bucket")
+
+
+def test_the_example_in_the_manual_triggers_a_run(served, monkeypatch, capsys):
+    (example,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/api.md").read_text(), re.DOTALL)
+    monkeypatch.setenv("TIDEWHEEL_TOKEN", served.token)
+    exec(example.replace("http://127.0.0.1:8080", served.url), {})
+    run = served.ended(served.service.runs.get("orders", capsys.readouterr().out.split()[0]))
+    assert served.service.runs.conf("orders", run.run_id) == {"region": "eu"}

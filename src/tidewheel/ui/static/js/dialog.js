@@ -53,7 +53,11 @@ export function ask({ title, fields, verb, danger, preview, submit }) {
     }
   }
 
-  const buttons = h("footer", button("Close", () => dialog.close()), confirm);
+  const buttons = h(
+    "footer",
+    button("Close", () => dialog.close()),
+    confirm,
+  );
   const form = h("form", { onsubmit, oninput: preview && onchange }, h(".fields", fields), outlook, buttons);
   const dialog = show(title, form);
   if (preview) onchange();
@@ -66,7 +70,11 @@ export const check = (name, title, checked, hint) =>
 
 /** `options` gives the text for each value. */
 export const choice = (name, options, value) =>
-  h("select", { name, value }, Object.entries(options).map(([each, text]) => h("option", { value: each }, text)));
+  h(
+    "select",
+    { name, value },
+    Object.entries(options).map(([each, text]) => h("option", { value: each }, text)),
+  );
 
 /** Keeps numbers as they were typed, since JavaScript would round a long id. */
 export function parseJson(text, what) {
@@ -79,6 +87,7 @@ export function parseJson(text, what) {
 }
 
 export function parseConf(text) {
-  if (text.trim() && !text.trim().startsWith("{")) throw new Error('The conf must be an object, such as {"region": "eu"}.');
+  if (text.trim() && !text.trim().startsWith("{"))
+    throw new Error('The conf must be an object, such as {"region": "eu"}.');
   return text.trim() ? parseJson(text, "The conf") : {};
 }

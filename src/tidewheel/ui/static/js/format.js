@@ -35,7 +35,12 @@ export function elapsed({ started_at, ended_at, state }) {
 
 export const took = (thing) => (elapsed(thing) === null ? "" : span(elapsed(thing)));
 
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
 const relative = new Intl.RelativeTimeFormat("en", { numeric: "always" });
 
 export function ago(time) {

@@ -34,12 +34,26 @@ function boxFor(box, [width, height], run, states) {
   if (box.id.includes(":")) {
     const state = URGENT.find((each) => counts[each]) ?? (Object.keys(counts).length === 1 && Object.keys(counts)[0]);
     const title = `Open ${box.label}. ${tally(counts)}`;
-    const text = h("span.grow", h("b", box.label), h("small", counted(box.tasks.length, "task"), counts.failed && `, ${counts.failed} failed`));
-    return h("button.node.stack", { style, title, "data-state": state, onclick: () => flip(box.id) }, icon("layers"), text, shares(counts));
+    const text = h(
+      "span.grow",
+      h("b", box.label),
+      h("small", counted(box.tasks.length, "task"), counts.failed && `, ${counts.failed} failed`),
+    );
+    return h(
+      "button.node.stack",
+      { style, title, "data-state": state, onclick: () => flip(box.id) },
+      icon("layers"),
+      text,
+      shares(counts),
+    );
   }
   const [task] = tasks;
   const size = Object.values(counts).reduce((sum, count) => sum + count, 0);
-  const under = task?.mapped ? counted(size, "instance") : task && task.state !== "success" ? stateName(task.state) : box.operator;
+  const under = task?.mapped
+    ? counted(size, "instance")
+    : task && task.state !== "success"
+      ? stateName(task.state)
+      : box.operator;
   return h(
     "a.node",
     {
@@ -60,7 +74,13 @@ function boxFor(box, [width, height], run, states) {
 function curves({ lines, box }) {
   const ends = (line) => [`from ${line[0]}`, `to ${line.at(-1)}`];
   const sharing = Map.groupBy(lines.flatMap(ends), String);
-  return lines.map((line) => curve(line, box, ends(line).some((end) => sharing.get(end).length > HUB)));
+  return lines.map((line) =>
+    curve(
+      line,
+      box,
+      ends(line).some((end) => sharing.get(end).length > HUB),
+    ),
+  );
 }
 
 /** From the right side of one box to the left side of another, running level through each bend. */
@@ -121,7 +141,8 @@ class TaskGraph extends HTMLElement {
     const { drawing, run, tasks = [] } = this.#model;
     const states = new Map(tasks.map((task) => [task.task_id, task]));
     const points = [...drawing.boxes.map((box) => [box.x, box.y]), ...drawing.lines.flat()];
-    const extent = (axis) => points.reduce((most, point) => Math.max(most, point[axis]), 0) + drawing.box[axis] + 2 * MARGIN;
+    const extent = (axis) =>
+      points.reduce((most, point) => Math.max(most, point[axis]), 0) + drawing.box[axis] + 2 * MARGIN;
     const [width, height] = (this.#size = [extent(0), extent(1)]);
     const frame = ({ id, label, x, y, width, height }) =>
       h(
@@ -131,7 +152,8 @@ class TaskGraph extends HTMLElement {
       );
     const framed = new Set(drawing.frames.map((each) => each.id));
     const loose = [...new Set(drawing.boxes.map((box) => box.group))].filter((name) => name && !framed.has(name));
-    const onpointermove = (event) => event.buttons === 1 && event.currentTarget.scrollBy(-event.movementX, -event.movementY);
+    const onpointermove = (event) =>
+      event.buttons === 1 && event.currentTarget.scrollBy(-event.movementX, -event.movementY);
     const onwheel = (event) => {
       if (!event.ctrlKey) return;
       event.preventDefault();
@@ -142,10 +164,17 @@ class TaskGraph extends HTMLElement {
       { style: `width:${width}px;height:${height}px;transform:scale(${this.#zoom})` },
       h("", drawing.frames.map(frame)),
       h("svg.wires", { width, height }, curves(drawing)),
-      h("", drawing.boxes.map((box) => boxFor(box, drawing.box, run, states))),
+      h(
+        "",
+        drawing.boxes.map((box) => boxFor(box, drawing.box, run, states)),
+      ),
     );
     patch(this, [
-      h(".pane", { onpointermove, onwheel }, h(".extent", { style: `width:${width * this.#zoom}px;height:${height * this.#zoom}px` }, sheet)),
+      h(
+        ".pane",
+        { onpointermove, onwheel },
+        h(".extent", { style: `width:${width * this.#zoom}px;height:${height * this.#zoom}px` }, sheet),
+      ),
       h(
         ".tools",
         loose.slice(0, 6).map((name) => tool("minus", "Close this group", () => flip(name), name.split(":")[1])),

@@ -17,7 +17,15 @@ const HELP = [
 ];
 
 export function showKeys() {
-  const row = ([keys, effect]) => h("li", effect, h("span", keys.split(" ").map((key) => h("kbd", key))));
+  const row = ([keys, effect]) =>
+    h(
+      "li",
+      effect,
+      h(
+        "span",
+        keys.split(" ").map((key) => h("kbd", key)),
+      ),
+    );
   show("Keyboard", h("ul.keys", HELP.map(row)));
 }
 

@@ -61,16 +61,22 @@ class TaskLog extends HTMLElement {
     patch(this, [
       h(
         ".toolbar",
-        h("", this.#page && !this.#page.complete && h("span.badge", { "data-state": "running" }, icon("running"), "live")),
+        h(
+          "",
+          this.#page && !this.#page.complete && h("span.badge", { "data-state": "running" }, icon("running"), "live"),
+        ),
         h("label.search", icon("search"), filter),
         tool("download", "Download the whole log", () => this.#download().catch((error) => toast(error.message))),
       ),
       h(
         ".lines",
         { tabindex: 0, role: "log", "aria-label": "Log" },
-        (this.#cut || lines.length > MOST_LINES) && h(".aside", "Earlier lines are left out. The download has them all."),
+        (this.#cut || lines.length > MOST_LINES) &&
+          h(".aside", "Earlier lines are left out. The download has them all."),
         lines.slice(-MOST_LINES).map((line) => h(".line", { class: kind(line) }, line || " ")),
-        !lines.length && !this.#problem && h(".aside", all.length ? "No line matches." : "This try has written nothing."),
+        !lines.length &&
+          !this.#problem &&
+          h(".aside", all.length ? "No line matches." : "This try has written nothing."),
         this.#problem && h(".aside.error", this.#problem),
       ),
     ]);

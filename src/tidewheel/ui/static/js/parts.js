@@ -15,7 +15,12 @@ export const command = (text) => h("code.command", text);
 /** `shortcut` is the key that presses it. */
 export function button(text, onclick, { glyph, kind, shortcut } = {}) {
   const title = shortcut && `Shortcut: ${shortcut}`;
-  return h("button.button", { type: "button", class: kind, onclick, title, "data-key": shortcut }, glyph && icon(glyph), text);
+  return h(
+    "button.button",
+    { type: "button", class: kind, onclick, title, "data-key": shortcut },
+    glyph && icon(glyph),
+    text,
+  );
 }
 
 export const tool = (glyph, title, onclick, text) =>
@@ -30,13 +35,24 @@ export const card = (title, ...content) => h("section.card", title && h("header"
 
 /** Pairs of a name and a value. Those without a value are left out. */
 export const facts = (...pairs) =>
-  h("dl.facts", pairs.filter(([, value]) => value || value === 0).map(([name, value]) => h("", h("dt", name), h("dd", value))));
+  h(
+    "dl.facts",
+    pairs.filter(([, value]) => value || value === 0).map(([name, value]) => h("", h("dt", name), h("dd", value))),
+  );
 
 /** `columns` gives, for each heading, what makes its cell from a row. */
 export function table(rows, columns) {
   const cells = Object.values(columns);
-  const headings = h("tr", Object.keys(columns).map((heading) => h("th", { scope: "col" }, heading.trim())));
-  const body = rows.map((row) => h("tr", cells.map((cell) => h("td", [cell(row)]))));
+  const headings = h(
+    "tr",
+    Object.keys(columns).map((heading) => h("th", { scope: "col" }, heading.trim())),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      cells.map((cell) => h("td", [cell(row)])),
+    ),
+  );
   return h(".scroll", h("table", h("thead", headings), h("tbody", body)));
 }
 
@@ -83,13 +99,23 @@ export const datePager = (older) =>
 
 /** A bar with a stretch for each state. */
 export const shares = (counts) =>
-  h("span.shares", Object.entries(counts).filter(([, count]) => count).map(([state, count]) => h("i", { "data-state": state, style: `flex:${count}` })));
+  h(
+    "span.shares",
+    Object.entries(counts)
+      .filter(([, count]) => count)
+      .map(([state, count]) => h("i", { "data-state": state, style: `flex:${count}` })),
+  );
 
 export const tally = (counts) =>
-  Object.entries(counts).map(([state, count]) => `${number(count)} ${stateName(state)}`).join(", ");
+  Object.entries(counts)
+    .map(([state, count]) => `${number(count)} ${stateName(state)}`)
+    .join(", ");
 
 export const problems = (list) =>
-  h("ul.problems", list.map(({ file, line, message }) => h("li", h("b", line ? `${file}:${line}` : file), block(message))));
+  h(
+    "ul.problems",
+    list.map(({ file, line, message }) => h("li", h("b", line ? `${file}:${line}` : file), block(message))),
+  );
 
 export const reasons = (reason) => [reason, ...reason.also].map((each) => h("p", harmless(each.sentence)));
 

@@ -59,13 +59,36 @@ export function locked() {
     const token = event.target.elements[0].value.trim().replace(/.*#token=/, "");
     logIn(token).then(refresh, () => toast("That is not this server's token."));
   };
-  const advice = ["Open the link that ", command("tidewheel ui"), " or ", command("tidewheel dev"), " printed, or paste it here."];
-  return h("main", empty("lock", "This console needs its token", advice), h("form.unlock", { onsubmit }, input, h("button.button.primary", "Unlock")));
+  const advice = [
+    "Open the link that ",
+    command("tidewheel ui"),
+    " or ",
+    command("tidewheel dev"),
+    " printed, or paste it here.",
+  ];
+  return h(
+    "main",
+    empty("lock", "This console needs its token", advice),
+    h("form.unlock", { onsubmit }, input, h("button.button.primary", "Unlock")),
+  );
 }
 
 export const missing = (error) =>
-  h("main", empty("warning", error.status === 404 ? "Not found" : "This page cannot be shown", error.message, " ", h("a", { href: "/" }, "All DAGs")));
+  h(
+    "main",
+    empty(
+      "warning",
+      error.status === 404 ? "Not found" : "This page cannot be shown",
+      error.message,
+      " ",
+      h("a", { href: "/" }, "All DAGs"),
+    ),
+  );
 
 /** The trail above a title: pairs of a text and an address. */
 export const trail = (...steps) =>
-  h("nav.trail", { "aria-label": "Breadcrumbs" }, steps.map(([text, href], index) => h("a", { href, "data-key": index === steps.length - 1 && "u" }, text)));
+  h(
+    "nav.trail",
+    { "aria-label": "Breadcrumbs" },
+    steps.map(([text, href], index) => h("a", { href, "data-key": index === steps.length - 1 && "u" }, text)),
+  );

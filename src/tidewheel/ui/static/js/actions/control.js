@@ -37,7 +37,10 @@ export function clear({ run, current }, task) {
     ],
     preview: (fields) => affected(path, { selection: selection(task, fields) }, "run again"),
     async submit(fields) {
-      const { count } = await post(path, { selection: selection(task, fields), newest: Boolean(fields.newest?.checked) });
+      const { count } = await post(path, {
+        selection: selection(task, fields),
+        newest: Boolean(fields.newest?.checked),
+      });
       go(here({ try_number: null }), { replace: true });
       return `Cleared ${counted(count, "task")}.`;
     },
@@ -51,7 +54,11 @@ export function markTask(run, task) {
     title: `Mark ${label(task)}`,
     verb: "Mark",
     fields: [
-      field("As", choice("state", { success: "Success", failed: "Failed", skipped: "Skipped" }, "success"), "A task that is running is stopped."),
+      field(
+        "As",
+        choice("state", { success: "Success", failed: "Failed", skipped: "Skipped" }, "success"),
+        "A task that is running is stopped.",
+      ),
       check("downstream", "Downstream tasks too", false),
       check("upstream", "Upstream tasks too", false),
     ],

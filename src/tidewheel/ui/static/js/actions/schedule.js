@@ -16,7 +16,8 @@ async function flip(dag) {
 }
 
 function askToUnpause({ dag_id }) {
-  const unpause = (fields, preview) => post(`${dagPath(dag_id)}/unpause`, { skip_missed: fields.skip.checked, preview });
+  const unpause = (fields, preview) =>
+    post(`${dagPath(dag_id)}/unpause`, { skip_missed: fields.skip.checked, preview });
   ask({
     title: `Unpause ${dag_id}`,
     verb: "Unpause",

@@ -17,7 +17,10 @@ function inputFor(name, schema) {
   const common = { name: `param:${name}`, required, placeholder: schema.concealed && "The default is hidden" };
   if (schema.enum) {
     const options = schema.enum.map((each) => [JSON.stringify(each), String(each)]);
-    return [choice(common.name, Object.fromEntries([...(required ? [["", ""]] : []), ...options]), JSON.stringify(initial)), json];
+    return [
+      choice(common.name, Object.fromEntries([...(required ? [["", ""]] : []), ...options]), JSON.stringify(initial)),
+      json,
+    ];
   }
   if (!others.length && type === "boolean") return [null, (input) => input.checked];
   if (!others.length && (type === "integer" || type === "number")) {
@@ -36,7 +39,9 @@ function paramField([name, schema]) {
   const title = schema.title ?? name;
   const untouched = input ? input.value : Boolean(schema.default);
   return {
-    element: input ? field(title, input, schema.description) : check(`param:${name}`, title, untouched, schema.description),
+    element: input
+      ? field(title, input, schema.description)
+      : check(`param:${name}`, title, untouched, schema.description),
     // A default is left to the server, which has it exactly.
     entries(fields) {
       const given = fields[`param:${name}`];
@@ -61,14 +66,21 @@ export async function trigger(dagId) {
         h("summary", "Date, run id and conf"),
         h(
           ".fields",
-          field(`Logical date (${zoneName()})`, h("input", { name: "date", type: "datetime-local" }), "Leave it empty for now."),
+          field(
+            `Logical date (${zoneName()})`,
+            h("input", { name: "date", type: "datetime-local" }),
+            "Leave it empty for now.",
+          ),
           field("Run id", h("input", { name: "run", placeholder: "manual__…" })),
           field("Conf", h("textarea.mono", { name: "conf", rows: 3, placeholder: "{}" })),
         ),
       ),
     ],
     async submit(fields) {
-      const conf = { ...Object.fromEntries(params.flatMap((param) => param.entries(fields))), ...parseConf(fields.conf.value) };
+      const conf = {
+        ...Object.fromEntries(params.flatMap((param) => param.entries(fields))),
+        ...parseConf(fields.conf.value),
+      };
       const body = { conf, logical_date: fromField(fields.date.value), dag_run_id: fields.run.value.trim() || null };
       const run = await send("POST", `/api/v2${dagPath(dagId)}/dagRuns`, body);
       go(runPath({ dag_id: dagId, run_id: run.dag_run_id }));

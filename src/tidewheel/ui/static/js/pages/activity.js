@@ -13,7 +13,11 @@ const dagLink = ({ dag_id }) => h("a", { href: dagPath(dag_id) }, dag_id);
 
 const FAILURES = {
   DAG: ({ run, task }) =>
-    h("span.with-mark", mark("failed"), rowLink(task ? taskPath(run, task.task_id, task.map_index) : runPath(run), run.dag_id)),
+    h(
+      "span.with-mark",
+      mark("failed"),
+      rowLink(task ? taskPath(run, task.task_id, task.map_index) : runPath(run), run.dag_id),
+    ),
   Task: ({ task }) => task && label(task),
   Error: ({ run, task }) => cause(run.reason ?? task?.error),
   Failed: ({ run }) => h("a", { href: runPath(run) }, when(run.ended_at)),
@@ -42,7 +46,8 @@ const WINDOWS = {
   Events: ({ events }) => `${number(events)}${events >= 1000 ? " or more" : ""}`,
   First: ({ subject }) => cause(subject),
   Opened: ({ opened_at }) => when(opened_at),
-  Closes: ({ closes_at, paused }) => when(closes_at) ?? (paused ? "when the DAG is unpaused" : "when the other assets are updated"),
+  Closes: ({ closes_at, paused }) =>
+    when(closes_at) ?? (paused ? "when the DAG is unpaused" : "when the other assets are updated"),
 };
 
 function settle(verb, letters) {
@@ -60,25 +65,46 @@ function settle(verb, letters) {
 }
 
 const LETTERS = {
-  Message: (letter) => h("button.link", { onclick: () => show("Dead letter", block(JSON.stringify(letter.body, null, 2))) }, harmless(letter.about)),
+  Message: (letter) =>
+    h(
+      "button.link",
+      { onclick: () => show("Dead letter", block(JSON.stringify(letter.body, null, 2))) },
+      harmless(letter.about),
+    ),
   Cause: (letter) => cause(letter.cause),
   Sent: (letter) => when(letter.at),
-  " ": (letter) => h(".buttons", ["Redrive", "Discard"].map((verb) => button(verb, () => settle(verb, [letter]), { kind: "small" }))),
+  " ": (letter) =>
+    h(
+      ".buttons",
+      ["Redrive", "Discard"].map((verb) => button(verb, () => settle(verb, [letter]), { kind: "small" })),
+    ),
 };
 
 function deadLetters(letters) {
   if (letters.refused) return quiet(letters.refused);
   if (!letters.length) return quiet("No message has been given up on.");
-  return [table(letters.slice(0, 100), LETTERS), letters.length > 1 && h("footer.pager", button(`Redrive all ${number(letters.length)}`, () => settle("Redrive", letters)))];
+  return [
+    table(letters.slice(0, 100), LETTERS),
+    letters.length > 1 &&
+      h(
+        "footer.pager",
+        button(`Redrive all ${number(letters.length)}`, () => settle("Redrive", letters)),
+      ),
+  ];
 }
 
-const section = (title, rows, columns, otherwise, more) => card(title, rows.length ? table(rows, columns) : quiet(otherwise), more);
+const section = (title, rows, columns, otherwise, more) =>
+  card(title, rows.length ? table(rows, columns) : quiet(otherwise), more);
 
 export async function activityPage() {
   // Reading dead letters hides them from other readers for a moment, so it is not repeated.
-  const [{ failures, failing, under_way }, letters] = await Promise.all([get("/activity"), orRefusal(getOnce("/dead-letters"))]);
+  const [{ failures, failing, under_way }, letters] = await Promise.all([
+    get("/activity"),
+    orRefusal(getOnce("/dead-letters")),
+  ]);
   const { runs, run_count, waits, windows } = under_way;
-  const figure = (count, text, state) => h(".figure", { "data-state": count > 0 && state }, h("b", count === undefined ? "–" : number(count)), text);
+  const figure = (count, text, state) =>
+    h(".figure", { "data-state": count > 0 && state }, h("b", count === undefined ? "–" : number(count)), text);
   return {
     title: "Activity",
     content: [
@@ -87,14 +113,29 @@ export async function activityPage() {
         ".figures",
         figure(failing, "DAGs with a failure", "failed"),
         figure(run_count, "Runs under way", "running"),
-        figure(waits.reduce((sum, wait) => sum + 1 + wait.others, 0), "Waiting tasks", "deferred"),
+        figure(
+          waits.reduce((sum, wait) => sum + 1 + wait.others, 0),
+          "Waiting tasks",
+          "deferred",
+        ),
         figure(windows.length, "Open windows", "deferred"),
         figure(letters.length, "Dead letters", "failed"),
       ),
-      section("Latest failures", failures, FAILURES, "No run has failed in the last week.",
-        failing > failures.length && h("footer.pager", h("a", { href: "/?show=failed" }, `All ${number(failing)}`))),
-      section("Runs under way", runs, RUNS, "Nothing is running.",
-        run_count > runs.length && h("p.footnote", `These and their waiting tasks are ${number(runs.length)} of ${number(run_count)} runs.`)),
+      section(
+        "Latest failures",
+        failures,
+        FAILURES,
+        "No run has failed in the last week.",
+        failing > failures.length && h("footer.pager", h("a", { href: "/?show=failed" }, `All ${number(failing)}`)),
+      ),
+      section(
+        "Runs under way",
+        runs,
+        RUNS,
+        "Nothing is running.",
+        run_count > runs.length &&
+          h("p.footnote", `These and their waiting tasks are ${number(runs.length)} of ${number(run_count)} runs.`),
+      ),
       section("Waiting tasks", waits, WAITS, "No sensor or retry is waiting."),
       section("Open windows", windows, WINDOWS, "No event is waiting for a run."),
       card("Dead letters", deadLetters(letters)),

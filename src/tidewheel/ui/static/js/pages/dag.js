@@ -32,13 +32,22 @@ async function runsTab(path) {
     Took: took,
     By: (run) => run.triggered_by,
   };
-  return { content: card(null, runs.length ? table(runs, columns) : noRuns(), parts.datePager(older)), busy: runs.some((run) => !run.ended_at) };
+  return {
+    content: card(null, runs.length ? table(runs, columns) : noRuns(), parts.datePager(older)),
+    busy: runs.some((run) => !run.ended_at),
+  };
 }
 
 async function backfillsTab(path) {
   const backfills = await get(`${path}/backfills`);
   const progress = ({ total, succeeded, failed, kept, active }) => {
-    const counts = { success: succeeded, failed, skipped: kept, running: active, none: total - succeeded - failed - kept - active };
+    const counts = {
+      success: succeeded,
+      failed,
+      skipped: kept,
+      running: active,
+      none: total - succeeded - failed - kept - active,
+    };
     const words = `${number(succeeded + failed + kept)} of ${number(total)}${failed ? `, ${number(failed)} failed` : ""}`;
     return h("span.progress", parts.shares(counts), words);
   };
@@ -51,8 +60,15 @@ async function backfillsTab(path) {
     By: (each) => each.created_by,
     " ": (each) => each.state === "running" && button("Cancel", () => cancelBackfill(each), { kind: "small" }),
   };
-  const none = empty("calendar", "No backfills", "A backfill runs a DAG that has a schedule for a range of past dates.");
-  return { content: card(null, backfills.length ? table(backfills, columns) : none), busy: backfills.some((each) => !each.ended_at) };
+  const none = empty(
+    "calendar",
+    "No backfills",
+    "A backfill runs a DAG that has a schedule for a range of past dates.",
+  );
+  return {
+    content: card(null, backfills.length ? table(backfills, columns) : none),
+    busy: backfills.some((each) => !each.ended_at),
+  };
 }
 
 async function aboutTab(path) {
@@ -72,7 +88,10 @@ const TABS = { grid: gridTab, graph: graphTab, runs: runsTab, backfills: backfil
 export async function dagPage(dagId, name) {
   const path = dagPath(dagId);
   const [strip, tab] = tabbed(TABS, path, name);
-  const [{ dag, backfillable, timezone, catchup, errors }, { content, busy }] = await Promise.all([get(path), tab(path)]);
+  const [{ dag, backfillable, timezone, catchup, errors }, { content, busy }] = await Promise.all([
+    get(path),
+    tab(path),
+  ]);
   const actions = [
     backfillable && button("Backfill", () => backfill(dagId), { glyph: "calendar", shortcut: "b" }),
     button("Trigger", () => trigger(dagId), { glyph: "play", kind: "primary", shortcut: "t" }),
@@ -93,7 +112,15 @@ export async function dagPage(dagId, name) {
         ["Owner", dag.owners.join(", ")],
         ["File", dag.file],
       ),
-      h("", dag.outdated && notice("error", h("b", "Its file does not load, so it runs the last version that did."), parts.problems(errors))),
+      h(
+        "",
+        dag.outdated &&
+          notice(
+            "error",
+            h("b", "Its file does not load, so it runs the last version that did."),
+            parts.problems(errors),
+          ),
+      ),
       strip,
       h(".tab", { key: `${path}/${name}` }, content),
     ],

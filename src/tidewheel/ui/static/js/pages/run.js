@@ -17,7 +17,8 @@ function tasksTab({ run, tasks }) {
   const [shown, note] = parts.searched(tasks);
   const columns = {
     Task: (task) => parts.rowLink(taskPath(run, task.task_id), task.task_id),
-    State: (task) => (task.mapped ? h("span.progress", parts.shares(task.counts), parts.tally(task.counts)) : badge(task.state)),
+    State: (task) =>
+      task.mapped ? h("span.progress", parts.shares(task.counts), parts.tally(task.counts)) : badge(task.state),
     Operator: (task) => h("span.faint", task.operator),
     Tries: (task) => !task.mapped && task.tries,
     Started: (task) => stamp(task.started_at),
@@ -84,8 +85,13 @@ export async function runPage(dag_id, run_id, name) {
         badge(run.state),
         h(".grow"),
         !run.ended_at && button("Cancel", () => endRun(run, "failed"), { glyph: "stop", shortcut: "x" }),
-        run.state !== "success" && button("Mark success", () => endRun(run, "success"), { glyph: "flag", shortcut: "m" }),
-        button("Clear", () => clear(summary), { glyph: "again", kind: run.state === "failed" && "primary", shortcut: "c" }),
+        run.state !== "success" &&
+          button("Mark success", () => endRun(run, "success"), { glyph: "flag", shortcut: "m" }),
+        button("Clear", () => clear(summary), {
+          glyph: "again",
+          kind: run.state === "failed" && "primary",
+          shortcut: "c",
+        }),
       ),
       facts(
         ["Logical date", stamp(run.logical_date)],

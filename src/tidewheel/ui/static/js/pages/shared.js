@@ -11,7 +11,11 @@ const MOST_LINES = 10_000;
 /** The strip of tabs, and the one that is chosen. The first has the page's own address. */
 export function tabbed(all, path, chosen = Object.keys(all)[0]) {
   if (!Object.hasOwn(all, chosen)) throw new Refusal(404, "There is no such page.");
-  const choice = (name, index) => [name[0].toUpperCase() + name.slice(1), index ? `${path}/${name}` : path, name === chosen];
+  const choice = (name, index) => [
+    name[0].toUpperCase() + name.slice(1),
+    index ? `${path}/${name}` : path,
+    name === chosen,
+  ];
   return [tabs(Object.keys(all).map(choice)), all[chosen]];
 }
 
@@ -25,8 +29,23 @@ export function graphCard(drawing, summary, caption) {
 
 export async function codeTab(path) {
   const { file, bundle, current, lines } = await getOnce(`${path}/code`);
-  const line = (pieces) => h(".line", pieces.map(([kind, text]) => (kind ? h("span", { class: kind }, harmless(text)) : harmless(text))));
-  const version = h("span.tag", { class: !current && "warn", title: `Bundle ${bundle}` }, current ? "newest code" : "the DAG folder has changed since");
+  const line = (pieces) =>
+    h(
+      ".line",
+      pieces.map(([kind, text]) => (kind ? h("span", { class: kind }, harmless(text)) : harmless(text))),
+    );
+  const version = h(
+    "span.tag",
+    { class: !current && "warn", title: `Bundle ${bundle}` },
+    current ? "newest code" : "the DAG folder has changed since",
+  );
   const cut = lines.length > MOST_LINES && h("p.footnote", "The rest of the file is too long to show.");
-  return { content: h("section.card", h("header", h("h2.mono", file), version), h(".source", lines.slice(0, MOST_LINES).map(line)), cut) };
+  return {
+    content: h(
+      "section.card",
+      h("header", h("h2.mono", file), version),
+      h(".source", lines.slice(0, MOST_LINES).map(line)),
+      cut,
+    ),
+  };
 }

@@ -5,10 +5,23 @@ import { elapsed, span, stamp, took } from "../format.js";
 import { taskPath } from "../links.js";
 import { card, empty, mark, searchBox, searched } from "../parts.js";
 
-const STEPS = [1, 2, 5, 10, 20, 50, 100, 200, 500, ...[1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600].map((s) => s * 1000)];
+const STEPS = [
+  1,
+  2,
+  5,
+  10,
+  20,
+  50,
+  100,
+  200,
+  500,
+  ...[1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600].map((s) => s * 1000),
+];
 
 export function timeline({ run, tasks }) {
-  const begun = tasks.filter((task) => elapsed(task) !== null).map((task) => ({ ...task, start: +new Date(task.started_at) }));
+  const begun = tasks
+    .filter((task) => elapsed(task) !== null)
+    .map((task) => ({ ...task, start: +new Date(task.started_at) }));
   if (!begun.length) return card(null, empty("deferred", "No task has started"));
   begun.sort((one, other) => one.start - other.start);
   const first = begun[0].start;
@@ -20,12 +33,35 @@ export function timeline({ run, tasks }) {
   const row = (task) =>
     h(
       "a.row",
-      { href: taskPath(run, task.task_id), "data-row": true, title: `${task.task_id} started at ${stamp(task.started_at)}` },
+      {
+        href: taskPath(run, task.task_id),
+        "data-row": true,
+        title: `${task.task_id} started at ${stamp(task.started_at)}`,
+      },
       h(".label", mark(task.state), h("span", task.task_id, task.mapped && h("span.faint", " [ ]"))),
-      h(".track", h("i", { "data-state": task.state, style: `margin-left:${share(task.start - first)};width:${share(elapsed(task))}` }), h("small", took(task))),
+      h(
+        ".track",
+        h("i", {
+          "data-state": task.state,
+          style: `margin-left:${share(task.start - first)};width:${share(elapsed(task))}`,
+        }),
+        h("small", took(task)),
+      ),
     );
   const [shown, note] = searched(begun);
-  const axis = h(".row.heading", h(".label"), h(".track", ticks.map((tick) => h("small", { style: `left:${share(tick)}` }, tick ? span(tick) : "0"))));
-  const toolbar = h(".toolbar", searchBox("Search tasks"), h(".grow"), h("span.faint", `From ${stamp(first)}. Each bar is the latest try.`));
+  const axis = h(
+    ".row.heading",
+    h(".label"),
+    h(
+      ".track",
+      ticks.map((tick) => h("small", { style: `left:${share(tick)}` }, tick ? span(tick) : "0")),
+    ),
+  );
+  const toolbar = h(
+    ".toolbar",
+    searchBox("Search tasks"),
+    h(".grow"),
+    h("span.faint", `From ${stamp(first)}. Each bar is the latest try.`),
+  );
   return card(null, toolbar, h(".timeline", { style: `--step:${share(step)}` }, axis, shown.map(row)), note);
 }
