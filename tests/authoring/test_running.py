@@ -246,3 +246,10 @@ def test_a_path_in_run_dir_can_be_passed_on(tidewheel):
 
         task(lambda path: Path(path).read_text(), task_id="read").expand(path=write())
     assert tidewheel.run(dag).results["read"] == ["kept"]
+
+
+def test_an_xcom_from_a_callback_is_not_lost_in_silence(tidewheel):
+    with DAG("late", schedule=None) as dag:
+        EmptyOperator(task_id="t", on_success_callback=lambda context: context["ti"].xcom_push("k", 1))
+    assert tidewheel.run(dag).state == "success"
+    assert ["Push it from the task" in alert.text for alert in tidewheel.alerts] == [True]

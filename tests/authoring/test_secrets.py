@@ -126,3 +126,9 @@ def test_backend_kwargs_say_where_to_look_first(tidewheel_on_moto, monkeypatch):
         Variable.set(name, "ours")
     assert [Variable.get(name) for name in ("stage", "other", "set_here")] == ["theirs", "ours", "ours"]
     assert Connection.get("db").get_uri() == "postgres://me@"
+
+
+def test_another_secrets_backend_is_refused_before_a_default_is_used(tidewheel, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__SECRETS__BACKEND", "airflow.providers.hashicorp.secrets.vault.VaultBackend")
+    with pytest.raises(Exception, match="VaultBackend"):
+        Variable.get("stage", "dev")

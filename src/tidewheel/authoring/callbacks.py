@@ -102,9 +102,15 @@ def run_callback(job: Job, callback: Callback, run: DagRun) -> Outcome:
         context = _task_context(job, run, callback)
     current.append(context)
     try:
-        return call_each(functions, context)
+        outcome = call_each(functions, context)
     finally:
         current.pop()
+    if job.task_id is not None and context["ti"].pushed != job.xcoms:
+        # Refused only now, so that the rest of the callback, which often sends an alert, has still run.
+        error = "An XCom that a callback pushes is not kept, as its task has ended. Push it from the task."
+        log.error(error)
+        return Outcome("failed", outcome.error or error)
+    return outcome
 
 
 def call_each(functions: Sequence[Callable[..., Any]], *args: Any) -> Outcome:

@@ -233,6 +233,8 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
         for name in ("execute", "success", "failure", "retry", "skipped"):
             if not all(map(callable, self.callbacks(name))):
                 yield f"on_{name}_callback cannot be called, so it will fail. Pass a function, without calling it."
+        if self.depends_on_past and not self.ignore_first_depends_on_past:
+            yield "ignore_first_depends_on_past=False has no effect: a task with no past runs. Remove it."
         if self.run_as_user:
             yield "run_as_user has no effect: every task runs as the worker's user. Remove it."
 

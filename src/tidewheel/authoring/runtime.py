@@ -55,6 +55,12 @@ def read(kind: SecretKind, name: str) -> str | None:
 
 
 def _backend_paths(kind: SecretKind, name: str) -> Iterator[str]:
+    backend = conf.get("secrets", "backend", "")
+    if backend and not re.search("SecretsManagerBackend|SystemsManagerParameterStoreBackend", backend):
+        raise AirflowConfigException(
+            f"The {kind} {name!r} would be looked up in {backend}, and Tidewheel reads only AWS's stores. "
+            "Import the values with the tidewheel command, and remove [secrets] backend."
+        )
     options = conf.getjson("secrets", "backend_kwargs", {})
     if not isinstance(options, dict):
         raise AirflowConfigException("The setting [secrets] backend_kwargs is not a JSON object. Make it one.")
