@@ -8,6 +8,7 @@ from uuid import uuid4
 from aws_lambda_powertools.utilities.data_classes import DynamoDBStreamEvent, KafkaEvent, KinesisStreamEvent, SQSEvent
 from aws_lambda_powertools.utilities.data_classes.rabbit_mq_event import RabbitMQEvent
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
+from msgspec.structs import replace
 
 from tidewheel.engine.keys import digest
 from tidewheel.errors import BadInput
@@ -36,8 +37,8 @@ def sqs_message(record: SQSRecord, queue: str) -> Event:
     attributes = {
         name: each.get("stringValue") or each.get("binaryValue") for name, each in given.items() if name != TAG
     }
-    depth = lineage.depth_in(record.attributes.aws_trace_header)
-    return _message(first_id(record.raw_event), "sqs", queue, record.body.encode(), depth, attributes=attributes)
+    message = _message(first_id(record.raw_event), "sqs", queue, record.body.encode(), attributes=attributes)
+    return replace(message, depth=lineage.depth_in(record.attributes.aws_trace_header))
 
 
 def _sqs(payload: Payload) -> Iterator[Event]:
@@ -97,9 +98,9 @@ _READERS: dict[str, Callable[[Payload], Iterator[Event]]] = {
 }
 
 
-def _message(name: str, via: str, source: str, content: bytes | None, depth: int = 0, **facts: Any) -> Event:
+def _message(name: str, via: str, source: str, content: bytes | None, **facts: Any) -> Event:
     body = {"body": None} if content is None else body_of(content)
-    return Event(name, "message", source, {"type": "message", "via": via, "source": source, **body, **facts}, "", depth)
+    return Event(name, "message", source, {"type": "message", "via": via, "source": source, **body, **facts})
 
 
 def _with_change(message: Event) -> Iterator[Event]:

@@ -1,7 +1,7 @@
 """Builds the zip that all the functions share, without Docker.
 
 The libraries are installed by uv at the versions found in this environment, then zipped once. Our own package is
-appended to a copy. Both steps are cached by content, so a repeated synth builds nothing.
+appended to a copy. Each step is cached by content, so a repeated synth builds nothing.
 """
 
 import hashlib
@@ -13,7 +13,7 @@ import tempfile
 import tomllib
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Self
@@ -66,7 +66,15 @@ def build(target: Target, limit: int = LIMIT) -> Path:
     """The zip, in a folder whose name changes whenever its content does."""
     interpreter = _interpreter(target.python)
     pins = sorted({f"{found.name}=={metadata.version(found.name)}" for found in metadata.distributions()})
-    recipe = (target, sys.platform, bool(interpreter), requirements(), pins, Path(__file__).read_bytes())
+    recipe = (
+        target.python,
+        target.wheels,
+        sys.platform,
+        bool(interpreter),
+        requirements(),
+        pins,
+        Path(__file__).read_bytes(),
+    )
     libraries_key = _digest(recipe)
     sources = _our_files()
 
@@ -81,18 +89,20 @@ def build(target: Target, limit: int = LIMIT) -> Path:
         _compile(root, interpreter)
 
     def zip_everything(folder: Path) -> None:
-        libraries = tools.cached(f"libraries/{libraries_key}", lambda at: _append(at / _ZIP, fill_libraries))
-        shutil.copyfile(libraries / _ZIP, folder / _ZIP)
-        _append(folder / _ZIP, fill_ours)
+        zipped = tools.cached(f"libraries/{libraries_key}", lambda at: _append(at / _ZIP, libraries))
+        shutil.copyfile(zipped / _ZIP, folder / _ZIP)
+        with tempfile.TemporaryDirectory() as scratch:
+            fill_ours(Path(scratch))
+            _append(folder / _ZIP, Path(scratch))
 
     def link(folder: Path) -> None:
         fill_ours(folder / "code")
         with zipfile.ZipFile(folder / _ZIP, "w") as output:
-            output.writestr("tidewheel/__init__.py", _LINK.format(folders=[str(folder / "code"), str(unzipped)]))
+            output.writestr("tidewheel/__init__.py", _LINK.format(folders=[str(folder / "code"), str(libraries)]))
 
     key = _digest((libraries_key, sources))
+    libraries = tools.cached(f"unzipped/{libraries_key}", lambda at: fill_libraries(at / "code"), keep=6) / "code"
     if target.linked:
-        unzipped = tools.cached(f"unzipped/{libraries_key}", fill_libraries)
         return tools.cached(f"linked/{key}", link, keep=32) / _ZIP
     archive = tools.cached(f"functions/{key}", zip_everything, keep=8) / _ZIP
     _check_size(archive, limit)
@@ -163,9 +173,8 @@ def _compile(root: Path, interpreter: str | None) -> None:
         tools.run(interpreter, "-I", "-m", "compileall", *options, root)
 
 
-def _append(archive: Path, fill: Callable[[Path], None]) -> None:
-    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(archive, "a") as output:
-        fill(root := Path(scratch))
+def _append(archive: Path, root: Path) -> None:
+    with zipfile.ZipFile(archive, "a") as output:
         for path in _files_in(root):
             entry = zipfile.ZipInfo(path.relative_to(root).as_posix())
             entry.external_attr = (0o100755 if path.stat().st_mode & 0o100 else 0o100644) << 16

@@ -74,8 +74,9 @@ class SqsDeadLetters:
         """SQS shows a message only by hiding it, so those that stay are held until all have been seen."""
         held: dict[str, str] = {}
         judged: set[str] = set()
+        verdict: Verdict = "keep"
         try:
-            while fresh := self._receive(lane, held):
+            while verdict != "stop" and (fresh := self._receive(lane, held)):
                 done = []
                 for message in fresh:
                     attributes = message.get("MessageAttributes", {})
@@ -87,7 +88,7 @@ class SqsDeadLetters:
                     verdict = judge(DeadLetter(tag.id, lane.name, at, tag.cause, message["Body"]))
                     if verdict == "redrive":
                         self._copy(lane.url, message["Body"], attributes, _Tag(tag.id))
-                    if verdict != "keep":
+                    if verdict in ("redrive", "discard"):
                         done.append(held.pop(message["MessageId"]))
                 self._each("delete_message_batch", lane, done)
         finally:

@@ -54,6 +54,7 @@ def test_the_last_failure_sets_a_message_aside_with_its_cause_and_one_alert(lamb
     (alert,) = aws.receive(lambdas.clients, alerts, wait=5)
     assert json.loads(alert["Body"])["Message"].endswith("tidewheel dlq show m0 --stack Test")
 
+    assert len(letters.all(limit=3)) == 3
     found = letters.all()
     assert {letter.id for letter in found} == {each["messageId"] for each in last}
     assert found[0].about.startswith("file s3://inbox/orders/") and "ResourceNotFoundException" in found[0].cause

@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from tests.stack.harness import LAKE, Stack
 
 from tidewheel.infra.emulator import Emulator
 
 NOWHERE = Emulator("http://127.0.0.1:9")
+DAG = "from airflow import DAG\ndag = DAG({!r}, schedule=None)"
 
 
 def refusal(*arguments, **variables):
@@ -47,11 +49,15 @@ def test_a_port_in_use_is_refused():
 
 
 @pytest.mark.stack
-def test_a_second_stack_comes_and_goes_beside_the_first_and_leaves_its_data(stack, unique):
+def test_a_second_stack_on_an_existing_bucket_comes_and_goes_and_leaves_its_data(stack, unique):
     name = f"Second-{unique}"
-    outputs = stack.cli("deploy", "--yes", "-c", "platform=linked", stack=name)["outputs"]
+    options = ["-c", "platform=linked", "-c", f"dags_bucket={LAKE}", "-c", f"dags_prefix=code-{unique}"]
+    outputs = stack.cli("deploy", "--yes", *options, stack=name)["outputs"]
     assert {key for key, _ in outputs.items() & stack.outputs.items()} == {"VariablesPrefix", "ConnectionsPrefix"}
-    assert stack.cli("dags", "list", stack=name) == []
+    second = Stack(stack.emulator, name)
+    second.upload({f"code-{unique}/{name}.py": DAG.format("inside"), f"code-{unique}-old/a.py": DAG.format("outside")})
+    second.registered("inside")
+    assert [dag.dag_id for dag in second.service.dags.all()] == ["inside"]
 
     kept = stack.cli("destroy", "--yes", stack=name)["kept"]
     assert stack.clients["dynamodb"].describe_table(TableName=kept.pop("Table"))["Table"]["TableStatus"] == "ACTIVE"

@@ -154,6 +154,7 @@ def test_a_dag_that_keeps_sending_itself_a_message_is_paused_with_an_alert(stack
 
 
 def test_a_message_that_no_dag_hears_is_kept_and_redriven_once(stack, upload, unique):
+    stack.until(lambda: not any(dag.schedule == f"on message {QUEUE}" for dag in stack.service.dags.all()))
     send(stack, f"order {unique}", MessageAttributes={"region": {"DataType": "String", "StringValue": "eu"}})
     stack.until(stack.dead_letters)
     (letter,) = stack.cli("dlq", "list")

@@ -35,9 +35,16 @@ def _chosen(ids: list[str] | None, every: bool) -> list[str] | None:
 
 
 @app.command("list")
-def list_letters(stack: Stack = None, home: HomePath = None, as_json: AsJson = False) -> None:
+def list_letters(
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="Show at most this many.")] = 1000,
+    stack: Stack = None,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
     """List the dead letters, the oldest first."""
-    letters = _letters(stack, home).all()
+    letters = _letters(stack, home).all(limit)
+    if len(letters) == limit:
+        typer.echo(f"There may be more than these {limit:,}. Raise --limit to see them.", err=True)
     if as_json:
         return print_json(letters)
     listing = table("Id", "Time", "About", "Cause")

@@ -6,7 +6,8 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-Verdict = Literal["keep", "redrive", "discard"]
+Verdict = Literal["keep", "redrive", "discard", "stop"]
+"""`stop` keeps the letter, and says that no more need be shown."""
 
 
 class DeadLetter(Struct, frozen=True):

@@ -31,9 +31,9 @@ class DeadLetters:
     def __init__(self, world: World, queues: DeadLetterQueues) -> None:
         self._world, self._queues = world, queues
 
-    def all(self) -> list[DeadLetterView]:
-        """The oldest first."""
-        return self._sift(None, "keep")
+    def all(self, limit: int | None = None) -> list[DeadLetterView]:
+        """The oldest first. SQS keeps no order, so a limit leaves out any."""
+        return self._sift(None, "keep", limit)[:limit]
 
     def get(self, letter_id: str) -> DeadLetterView:
         return self._sift([letter_id], "keep")[0]
@@ -45,11 +45,14 @@ class DeadLetters:
     def discard(self, ids: Collection[str] | None) -> list[DeadLetterView]:
         return self._sift(ids, "discard")
 
-    def _sift(self, ids: Collection[str] | None, verdict: Verdict) -> list[DeadLetterView]:
+    def _sift(self, ids: Collection[str] | None, verdict: Verdict, limit: int | None = None) -> list[DeadLetterView]:
         """None selects all."""
         found: list[DeadLetter] = []
+        enough = len({*ids}) if ids else limit
 
         def judge(letter: DeadLetter) -> Verdict:
+            if enough is not None and len(found) >= enough:
+                return "stop"
             if ids is not None and letter.id not in ids:
                 return "keep"
             found.append(letter)
