@@ -12,6 +12,14 @@ from tidewheel.compat import hook
 from tidewheel.errors import TidewheelError
 from tidewheel.model.graph import Problem
 
+_INSTEAD = {
+    "subdag": "Use a TaskGroup.",
+    "hitl": "Wait with a sensor, or start the rest from a webhook.",
+    "watcher": "Schedule the DAG with OnMessage or OnFile.",
+    "deadline": "Give a task an sla, or use dagrun_timeout.",
+}
+"""By a word in the name of what Airflow has and we do not."""
+
 
 def explain(error: BaseException, root: Path, file: str) -> Problem:
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
@@ -61,8 +69,14 @@ def _missing_module(module: str) -> str:
         return f"There is no module {module!r}. Add its package to requirements.txt, or its file to the DAG folder."
     if len(parts) > 2 and parts[1] == "providers" and parts[2] != "standard":
         return f"There is no module {module!r}. Add {provider_package(module)} to requirements.txt."
-    nearest = scope.suggestion(module, hook.table(), "", cutoff=0.92)
-    return f"Tidewheel has no {module}. {nearest or 'Remove the import, or do without it.'}"
+    others = (other for other in hook.table() if not module.startswith(other))
+    return f"Tidewheel has no {module}. {scope.suggestion(module, others, _instead(module), cutoff=0.92)}"
+
+
+def _instead(name: str) -> str:
+    return next(
+        (text for word, text in _INSTEAD.items() if word in name.lower()), "Remove the import, or do without it."
+    )
 
 
 def provider_package(module: str) -> str:
@@ -73,5 +87,5 @@ def provider_package(module: str) -> str:
 
 def _missing_name(module: str, name: str) -> str:
     homes = [path for path, names in hook.table().items() if name in names]
-    remedy = f"Import it from {homes[0]}." if homes else "Remove the import, or do without it."
+    remedy = f"Import it from {homes[0]}." if homes else _instead(name)
     return f"Tidewheel has no {name} in {module}. {scope.suggestion(name, hook.table()[module], remedy, cutoff=0.85)}"
