@@ -12,6 +12,7 @@ from tidewheel.compat import hook
 from tidewheel.errors import TidewheelError
 from tidewheel.model.graph import Problem
 
+_REMOVE = "Remove the import, or do without it."
 _INSTEAD = {
     "subdag": "Use a TaskGroup.",
     "hitl": "Wait with a sensor, or start the rest from a webhook.",
@@ -69,14 +70,11 @@ def _missing_module(module: str) -> str:
         return f"There is no module {module!r}. Add its package to requirements.txt, or its file to the DAG folder."
     if len(parts) > 2 and parts[1] == "providers" and parts[2] != "standard":
         return f"There is no module {module!r}. Add {provider_package(module)} to requirements.txt."
-    others = (other for other in hook.table() if not module.startswith(other))
-    return f"Tidewheel has no {module}. {scope.suggestion(module, others, _instead(module), cutoff=0.92)}"
+    return f"Tidewheel has no {module}. {_instead(module) or scope.suggestion(module, hook.table(), _REMOVE, 0.92)}"
 
 
-def _instead(name: str) -> str:
-    return next(
-        (text for word, text in _INSTEAD.items() if word in name.lower()), "Remove the import, or do without it."
-    )
+def _instead(name: str) -> str | None:
+    return next((text for word, text in _INSTEAD.items() if word in name.lower()), None)
 
 
 def provider_package(module: str) -> str:
@@ -87,5 +85,5 @@ def provider_package(module: str) -> str:
 
 def _missing_name(module: str, name: str) -> str:
     homes = [path for path, names in hook.table().items() if name in names]
-    remedy = f"Import it from {homes[0]}." if homes else _instead(name)
+    remedy = f"Import it from {homes[0]}." if homes else _instead(name) or _REMOVE
     return f"Tidewheel has no {name} in {module}. {scope.suggestion(name, hook.table()[module], remedy, cutoff=0.85)}"
