@@ -9,6 +9,8 @@ SOURCES = {
     "from airflow.providers.standard.operators.hitl import ApprovalOperator": "webhook",
     "from airflow.sdk import AssetWatcher": "OnMessage",
     "from airflow.sdk import DeadlineAlert": "dagrun_timeout",
+    "from airflow.utils.session import create_session; create_session()": "metadata database",
+    "from airflow.models import DagModel; DagModel.get_dagmodel('d')": "metadata database",
     "from airflow.sdk import result": "Remove",
     "d = DAG('d', schedule='@continuous')": "cron",
     "d = DAG('d', schedule=type('Mine', (BaseTimetable,), {})())": "custom timetable",
