@@ -52,7 +52,7 @@ def managing(stack: Stack, *prefixes: str) -> Statements:
 def _viewing(service: Tidewheel) -> Statements:
     data = service.data_bucket
     return [
-        allow("cloudformation", "DescribeStacks", Stack.of(service).stack_id),
+        allow("cloudformation", "DescribeStacks", _stack_arn(service)),
         allow("dynamodb", "GetItem BatchGetItem Query", service.table.table_arn),
         *rights.due_index(service.table),
         allow("s3", "GetObject", data.arn_for_objects("*")),
@@ -84,7 +84,7 @@ def _diagnosing(service: Tidewheel) -> Statements:
     """For `doctor` and `cost`."""
     queues = service.work_queue, service.polls_queue, service.events_queue
     return [
-        allow("cloudformation", "ListStackResources", Stack.of(service).stack_id),
+        allow("cloudformation", "ListStackResources", _stack_arn(service)),
         allow("dynamodb", "DescribeTable", service.table.table_arn),
         allow("sqs", "GetQueueAttributes", *(queue.queue_arn for queue in queues), *_dead_ends(service)),
         allow("sns", "ListSubscriptionsByTopic", service.alerts.topic_arn),
@@ -122,6 +122,11 @@ def _deploying(service: Tidewheel, webhooks_prefix: str) -> Statements:
         allow("s3", "DeleteObject", service.inbox_bucket.arn_for_objects("tidewheel_smoke_*")),
         *managing(Stack.of(service), options.connections_prefix, webhooks_prefix),
     ]
+
+
+def _stack_arn(service: Tidewheel) -> str:
+    stack = Stack.of(service)
+    return stack.format_arn(service="cloudformation", resource="stack", resource_name=f"{stack.stack_name}/*")
 
 
 def _dead_ends(service: Tidewheel) -> list[str]:
