@@ -22,7 +22,7 @@ FILES = {
     "c.json": json.dumps(EXPORTED, indent=2),
     "c.yaml": "pg:\n  conn_type: postgres\n  login: ana\n  password: p@ss/wörd\n  host: db.example.com\n"
     "  port: '5432'\n  schema: sales\n  extra_dejson:\n    sslmode: require\n",
-    "uri.env": "# ours\n\npg=postgres://ana:p%40ss%2Fw%C3%B6rd@db.example.com:5432/sales?sslmode=require\n",
+    "uri.env": "# ours\n\npg=postgres://ana:p%40ss%2Fw%C3%B6rd@db.example.com:5432/sales?sslmode=require  # live\n",
     "json.env": f"pg={json.dumps(EXPORTED['pg'])}\n",
 }
 

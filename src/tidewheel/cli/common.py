@@ -91,15 +91,9 @@ def confirm(question: str, yes: bool) -> None:
 
 
 def table(*headers: str) -> Table:
-    from rich.table import Column, Table
+    from tidewheel.cli.tables import Listing
 
-    class HarmlessTable(Table):
-        def add_row(self, *cells: Any, **settings: Any) -> None:
-            super().add_row(*(harmless(cell) if isinstance(cell, str) else cell for cell in cells), **settings)
-
-    return HarmlessTable(
-        *(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False, header_style="bold"
-    )
+    return Listing(*headers)
 
 
 def state_text(state: str) -> Text:

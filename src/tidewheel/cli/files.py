@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,7 @@ OutFile = Annotated[Path, typer.Argument(metavar="FILE", help=".json or .yaml; o
 Reveal = Annotated[bool, typer.Option("--reveal", help="Show secrets too.")]
 
 _YAML = (".yaml", ".yml")
+_ENV_VALUE = re.compile(r"""(?:(['"])(?P<quoted>.*?)\1|(?P<json>[{\[].*[}\]])|(?P<bare>.*?))(?:\s+#.*)?""")
 
 
 def read_text(file: Path) -> str:
@@ -63,7 +65,10 @@ def _once_each(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _from_json(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=_once_each)
+    try:
+        return json.loads(text, object_pairs_hook=_once_each)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not valid JSON at line {error.lineno} ({error.msg.lower()})") from None
 
 
 def _from_yaml(text: str) -> Any:
@@ -88,7 +93,9 @@ def _from_env(text: str) -> dict[str, str]:
             name, equals, value = map(str.strip, line.removeprefix("export ").partition("="))
             if not (name and equals):
                 raise ValueError(f"line {number} is not NAME=VALUE")
-            pairs.append((name, value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value))
+            parts = _ENV_VALUE.fullmatch(value)
+            assert parts
+            pairs.append((name, parts["quoted"] or parts["json"] or parts["bare"] or ""))
     return _once_each(pairs)
 
 
