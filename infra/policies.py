@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from aws_cdk import ArnFormat, CfnOutput, Stack
+from aws_cdk import CfnOutput, Stack
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
@@ -22,7 +22,7 @@ _READABLE = ("dag*", "backfills*", "importErrors*", "monitor/*", "version")
 class Policies(Construct):
     def __init__(self, service: Tidewheel, webhooks_prefix: str) -> None:
         super().__init__(service, "Policies")
-        viewing = _viewing(service) + _examining(service)
+        viewing = _viewing(service) + _diagnosing(service)
         operating = viewing + _operating(service)
         deploying = operating + _deploying(service, webhooks_prefix)
         self.viewer = self._policy("Viewer", "see DAGs, runs, logs and code", viewing)
@@ -60,23 +60,6 @@ def _viewing(service: Tidewheel) -> Statements:
         # SQS shows a message only by hiding it. The wildcards are for MiniStack, as in `rights.ports`.
         allow("sqs", "ReceiveMessage ChangeMessageVisibility*", *_dead_ends(service)),
         allow("execute-api", "Invoke", *(service.api.arn_for("GET", path) for path in _READABLE)),
-    ]
-
-
-def _examining(service: Tidewheel) -> Statements:
-    """For `tidewheel doctor` and `tidewheel cost`."""
-    stack, colon = Stack.of(service), ArnFormat.COLON_RESOURCE_NAME
-    alarms = stack.format_arn(service="cloudwatch", resource="alarm", resource_name="*", arn_format=colon)
-    return [
-        allow("cloudformation", "ListStackResources", stack.stack_id),
-        allow("cloudwatch", "DescribeAlarms", alarms),
-        allow("dynamodb", "DescribeTable", service.table.table_arn),
-        allow("events", "DescribeRule", stack.format_arn(service="events", resource="rule", resource_name="*")),
-        allow("lambda", "GetAccountSettings GetEventSourceMapping", "*"),
-        allow("lambda", "GetFunctionConfiguration", service.worker.function_arn),
-        allow("sns", "ListSubscriptionsByTopic", service.alerts.topic_arn),
-        allow("sqs", "GetQueueAttributes", *_dead_ends(service)),
-        *_diagnosing(service),
     ]
 
 

@@ -42,7 +42,8 @@ def _folder(world: World) -> Check:
 
 
 def _pools(world: World) -> Check:
-    if unset := [pool.name for pool in Pools(world).all() if pool.slots is None]:
+    # The pools that sensors join by themselves have a size of their own.
+    if unset := [pool.name for pool in Pools(world).all() if pool.slots is None and not pool.name.startswith("pokes:")]:
         detail = f"DAGs name pools that have no size, so their tasks take turns: {listed(unset, 5)}."
         return Check("pools", "warn", detail, "Size them: tidewheel pools set NAME SLOTS")
     return Check("pools", "ok", "Every pool that a DAG names has a size.")
