@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from tidewheel.api.wire import Backend
 from tidewheel.engine import history, keys
-from tidewheel.engine.ports import Store
+from tidewheel.engine.ports import Ports, Store
 from tidewheel.engine.run import Run
 from tidewheel.engine.world import pack
 from tidewheel.model.states import RunState
@@ -66,10 +66,10 @@ COMMANDS = "dags list", "dags list-runs dag_0500", "dags list-import-errors", "t
 
 
 class Remote:
-    """Counts what is read and, on request, waits as DynamoDB would for each request that the adapter makes."""
+    """Counts what is read and, while `slow`, waits as DynamoDB would for each request that the adapter makes."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self.slow, self.counts = store, False, []
+        self._store, self.slow, self.counts = store, True, []
 
     def __getattr__(self, name: str) -> Any:
         def call(*arguments: Any) -> Any:
@@ -113,28 +113,31 @@ def milliseconds(act: Any) -> float:
     return (time.perf_counter() - began) * 1000
 
 
+def time_view(ports: Ports, name: str, paths: list[str]) -> Figure:
+    """Its requests are made together, as a browser makes them, to a server that starts with nothing in memory."""
+    store = Remote(ports.store)
+    backend = Backend(Service(dataclasses.replace(ports, store=store)), None)
+    with server.serving(backend, None, "benchmark", "token", 0) as console, ThreadPoolExecutor() as browser:
+
+        def get(path: str) -> None:
+            with urlopen(Request(console.url + path, headers={"Authorization": "Bearer token"})) as reply:
+                json.load(reply)
+
+        def load() -> float:
+            return milliseconds(lambda: list(browser.map(get, paths)))
+
+        first, items = load(), sum(store.counts)
+        remote = median(load() for _ in range(REPEATS))
+        store.slow = False
+        detail = f"with DynamoDB's latency simulated, {remote:.0f} ms and {first:.0f} at first; {items:,} items read"
+        return Figure(name, median(load() for _ in range(REPEATS)), "ms", detail)
+
+
 def measure() -> Iterator[Figure]:
     with embedded() as target:
         fill(target)
-        ports, store = target.service.world.ports, Remote(target.service.world.ports.store)
-        backend = Backend(Service(dataclasses.replace(ports, store=store)), None)
-        with server.serving(backend, None, "benchmark", "token", 0) as console, ThreadPoolExecutor() as browser:
-
-            def get(path: str) -> None:
-                with urlopen(Request(console.url + path, headers={"Authorization": "Bearer token"})) as reply:
-                    json.load(reply)
-
-            for name, paths in VIEWS.items():
-
-                def load(paths: list[str] = paths) -> None:
-                    list(browser.map(get, paths))
-
-                store.slow, store.counts = True, []
-                first, items = milliseconds(load), sum(store.counts)
-                remote = median(milliseconds(load) for _ in range(REPEATS))
-                store.slow = False
-                detail = f"with DynamoDB's latency {remote:.0f} ms, at first {first:.0f} ms; {items:,} items read"
-                yield Figure(name, median(milliseconds(load) for _ in range(REPEATS)), "ms", detail)
+        for name, paths in VIEWS.items():
+            yield time_view(target.service.world.ports, name, paths)
         for command in COMMANDS:
             taken = median(milliseconds(lambda words=command: target.command(*words.split())) for _ in range(REPEATS))
             yield Figure(f"`tidewheel {command}`", taken, "ms", "from the start of the process to its end")

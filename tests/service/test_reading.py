@@ -58,7 +58,7 @@ def test_who_changed_what_is_recorded_and_previews_are_not(served):
 
 def test_a_failure_is_listed_until_its_run_is_put_right(served):
     activity, run = served.service.activity, served.run("orders", gate="/nowhere")
-    (failure,) = [activity.failure(each) for each in activity.failing(as_date(0)) if each.dag_id == "orders"]
+    (failure,) = activity.failures([each for each in activity.failing(as_date(0)) if each.dag_id == "orders"])
     assert (failure.run, failure.task.task_id) == (run, "load") and "warehouse is down" in failure.task.error
     served.service.runs.mark("orders", run.run_id, Selection(("load",)), TaskState.SUCCESS)
     assert "orders" not in [each.dag_id for each in activity.failing(as_date(0))]

@@ -1,4 +1,7 @@
-"""The three policies and the deployed API, with IAM enforced by the emulator."""
+"""The three policies and the deployed API, with IAM enforced by the emulator.
+
+Listing Variables and Connections is left out: MiniStack judges GetParametersByPath against `*`, not the path.
+"""
 
 import http.client
 import json
@@ -134,14 +137,14 @@ def test_an_operator_runs_things_under_their_own_name_and_reaches_no_code_or_con
     log = operator.call("GET", f"/dags/{dag_id}/dagRuns/rest/taskInstances/greet/logs/1")[1]
     assert {"event": "hello"} in log["content"]
     assert operator.call("POST", "/variables", {"key": dag_id, "value": "1"})[0] == 201
-    assert operator.call("GET", f"/variables?variable_key_pattern={dag_id}")[1]["total_entries"] == 1
+    assert operator.call("GET", f"/variables/{dag_id}")[1]["value"] == "1"
     assert operator.call("DELETE", f"/variables/{dag_id}")[0] == 204
 
 
 def test_a_deployer_pushes_dags_and_sets_connections(stack, unique, tmp_path):
     deployer = Person(stack, "Deployer").connect()
     deployer.deployment.vault.set("connection", unique, "postgres://db")
-    assert unique in deployer.deployment.vault.names("connection")
+    assert deployer.deployment.vault.get("connection", unique) == "postgres://db"
     deployer.deployment.vault.set("connection", unique, None)
     (tmp_path / f"{unique}.py").write_text(DAG.replace("_ID", f"_{unique}"))
     for words in (("push", tmp_path, "--yes"), ("rollback", "--yes")):

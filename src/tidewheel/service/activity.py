@@ -1,5 +1,6 @@
 """What is going on across all DAGs. It is found through the index of due times, so history adds nothing to the cost."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from tidewheel.model.views import RunView, TaskView
 
 _NEVER = 2**62
 _EVENTS_COUNTED = 1000
+_READERS = 8
 
 
 class Failure(Struct, frozen=True):
@@ -62,9 +64,9 @@ class Activity:
         ids = [(dag_id, str(item["run"])) for dag_id, item in sorted(rows, key=lambda row: -number(row[1], "at"))]
         return [run for run in self._load(ids) if run.state is RunState.FAILED]
 
-    def failure(self, run: Run) -> Failure:
-        first = next((pair for pair in history.instances(run) if pair[1].state is TaskState.FAILED), None)
-        return Failure(run.view(), first and history.task_view(run, *first, attempts.load(run, [first])[0]))
+    def failures(self, runs: list[Run]) -> list[Failure]:
+        with ThreadPoolExecutor(_READERS) as pool:
+            return list(pool.map(_failure, runs))
 
     def under_way(self, limit: int = 100) -> UnderWay:
         world = self._world
@@ -72,11 +74,13 @@ class Activity:
         ids = [keys.run_ids(key) for key in due if keys.kind(key) == "run"]
         runs = [run for run in self._load(ids[:limit]) if not run.state.ended]
         runs.sort(key=lambda run: (run.state is RunState.QUEUED, run.head.queued_at))
-        windows = [self._window(key) for key in [key for key in due if keys.kind(key) == "mailbox"][:limit]]
+        with ThreadPoolExecutor(_READERS) as pool:
+            windows = list(pool.map(self._window, [key for key in due if keys.kind(key) == "mailbox"][:limit]))
+            waits = [wait for found in pool.map(_waits, runs) for wait in found]
         return UnderWay(
             [run.view() for run in runs],
             len(runs) + len(ids[limit:]),
-            [wait for run in runs for wait in _waits(run)][:limit],
+            waits[:limit],
             [window for window in windows if window],
         )
 
@@ -93,6 +97,11 @@ class Activity:
         paused = dags.is_paused(catalog.live(world).entry(dag_id), world.get(keys.dag(dag_id)))
         closes = None if paused or not first.policy.window else as_date(first.at + first.policy.window)
         return Window(dag_id, len(letters), first.subject, as_date(first.at), closes, paused)
+
+
+def _failure(run: Run) -> Failure:
+    first = next((pair for pair in history.instances(run) if pair[1].state is TaskState.FAILED), None)
+    return Failure(run.view(), first and history.task_view(run, *first, attempts.load(run, [first])[0]))
 
 
 def _waits(run: Run) -> list[Wait]:

@@ -60,7 +60,7 @@ def list_dags() -> Response:
 @routes.get("/activity")
 def activity() -> Response:
     failing = _failing()
-    failures = [service().activity.failure(run) for run in failing[:_PAGE]]
+    failures = service().activity.failures(failing[:_PAGE])
     return reply({"failures": failures, "failing": len(failing), "under_way": service().activity.under_way()})
 
 

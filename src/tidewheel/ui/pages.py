@@ -10,7 +10,6 @@ from flask import Blueprint, Response, request
 from tidewheel.api.listing import Count
 from tidewheel.api.wire import Row, parameter, reply, service, shown
 from tidewheel.authoring.masking import is_sensitive
-from tidewheel.engine import history
 from tidewheel.engine.layout import Layout
 from tidewheel.engine.run import Run
 from tidewheel.limits import KB
@@ -73,13 +72,11 @@ def grid(dag_id: str) -> Response:
     rows = {
         node.task_id: node for each in dict.fromkeys((layout, *(run.layout for run in runs))) for node in each.nodes
     }
-    columns = [(run.view(), _tallies(run)) for run in reversed(runs)]
+    columns = [(run.view(), _states(run)) for run in reversed(runs)]
     return reply(
         {
             "tasks": [{"task_id": task_id, "mapped": node.width is not None} for task_id, node in rows.items()],
-            "runs": [
-                {"run": view, "states": [_leading(each.get(task_id)) for task_id in rows]} for view, each in columns
-            ],
+            "runs": [{"run": view, "states": [each.get(task_id) for task_id in rows]} for view, each in columns],
             "older": older,
         }
     )
@@ -204,17 +201,19 @@ def _runs(dag_id: str) -> tuple[list[Run], datetime | None]:
     return found[:_RUNS], min(beyond, newest - timedelta(microseconds=1))
 
 
-def _tallies(run: Run) -> dict[str, set[TaskState]]:
-    nodes = run.layout.nodes
-    found: dict[str, set[TaskState]] = {node.task_id: set() for node in nodes}
-    for (node, _), record in history.instances(run):
-        found[nodes[node].task_id].add(record.state)
-    return found
+def _states(run: Run) -> dict[str, TaskState]:
+    """Only a mapped task needs the run to be planned, which costs several times as much as reading it."""
+    return {
+        node.task_id: _leading({run.committed(ref).state for ref in run.plan.instances(n)})
+        if node.width
+        else run.committed((n, -1)).state
+        for n, node in enumerate(run.layout.nodes)
+    }
 
 
-def _leading(states: set[TaskState] | None) -> TaskState | None:
+def _leading(states: set[TaskState]) -> TaskState:
     """A task that was mapped over nothing has no instances, and counts as skipped."""
-    return None if states is None else min(states, key=_URGENCY.index, default=TaskState.SKIPPED)
+    return min(states, key=_URGENCY.index, default=TaskState.SKIPPED)
 
 
 def _summary(instances: list[TaskView], timed: bool) -> Row:
