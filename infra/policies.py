@@ -72,7 +72,8 @@ def _diagnosing(service: Tidewheel) -> Statements:
         allow("sqs", "GetQueueAttributes", *(queue.queue_arn for queue in queues), *_dead_ends(service)),
         allow("sns", "ListSubscriptionsByTopic", service.alerts.topic_arn),
         allow("lambda", "GetFunctionConfiguration", service.worker.function_arn),
-        allow("lambda", "GetAccountSettings GetEventSourceMapping", "*"),
+        # MiniStack takes the reading of one mapping for a listing.
+        allow("lambda", "GetAccountSettings GetEventSourceMapping ListEventSourceMappings", "*"),
         allow("events", "DescribeRule", "*"),
         allow("cloudwatch", "DescribeAlarms", "*"),
     ]

@@ -85,7 +85,7 @@ def test_a_smoke_test_that_fails_says_why_starts_none_of_the_users_dags_and_leav
     greedy = b"from tidewheel import *\nwith DAG('greedy', schedule=OnFile('**')): EmptyOperator(task_id='t')\n"
     site.push({"greedy.py": greedy})
     monkeypatch.setenv("TIDEWHEEL_HOME", str(site.path / ".tidewheel"))
-    checks = {check["name"]: check for check in cli.json("doctor", "--smoke", "--timeout", "8", status=1)["checks"]}
+    checks = {check["name"]: check for check in cli.json("doctor", "--smoke", "--timeout", "12", status=1)["checks"]}
     assert checks["sensor"]["detail"].startswith("It did not end in time. count ")
     assert "would start greedy" in checks["file"]["detail"]
     assert [path.name for folder in ("dags", "inbox") for path in (site.path / folder).iterdir()] == ["greedy.py"]

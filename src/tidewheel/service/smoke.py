@@ -12,7 +12,7 @@ from tidewheel.engine import catalog, controls, dags, gates, history, inbox, key
 from tidewheel.engine.catalog import Manifest
 from tidewheel.engine.ports import DUE, Key
 from tidewheel.engine.run import Run
-from tidewheel.engine.timing import as_date, span
+from tidewheel.engine.timing import MINUTE, as_date, span
 from tidewheel.engine.world import World
 from tidewheel.model.checks import Check
 from tidewheel.model.events import Event
@@ -98,7 +98,10 @@ class Smoke:
             _FILE, _DAGS.format(name=self._name, end=end.isoformat(), pokes=_POKES, tasks=_TASKS).encode()
         )
         # Nothing is requested, since the bucket's own notification is among the things on trial.
-        if not self._until(lambda: _FILE in self._errors() or self._is_live(), began) or not self._is_live():
+        if (
+            not self._until(lambda: _FILE in self._errors() or self._is_live(), began + self._patience)
+            or not self._is_live()
+        ):
             yield Check("upload", "fail", self._errors().get(_FILE, f"{_FILE} was uploaded, and never loaded."))
             return
         yield Check("upload", "ok", f"A DAG file was live after {self._since(began)}.")
@@ -157,7 +160,7 @@ class Smoke:
             item = world.get(keys.CATALOG)
             return publishing.is_served(item) and item.get("settled") == item.get("manifest")
 
-        if not self._until(is_gone, world.now()):
+        if not self._until(is_gone, world.now() + max(self._patience, MINUTE)):
             return Check("clean-up", "warn", "The files are deleted, and no worker has noticed yet.")
         forgotten = [dag_id for dag_id in self._ours() if passed and self._erase(dag_id)]
         publishing.forget(world, forgotten, before)
@@ -189,8 +192,8 @@ class Smoke:
         manifest = catalog.live(self._world)
         return {_FILE if manifest.refused else error.file: error.message for error in manifest.errors}
 
-    def _until(self, is_so: Callable[[], bool], began: int) -> bool:
-        while not (so := is_so()) and self._world.now() - began < self._patience:
+    def _until(self, is_so: Callable[[], bool], deadline: int) -> bool:
+        while not (so := is_so()) and self._world.now() < deadline:
             self._world.ports.clock.sleep(200)
         return so
 
