@@ -27,6 +27,7 @@ def test_run_prints_logs_and_a_closing_table(project):
     said = project.cli("run", "pair.py", "--conf", '{"fail": 1}', "--skip-waits", status=1)
     assert "first | working \\x1b[2J" in said
     assert "second | ValueError: no good" in said
+    assert ("Try 1 of 2 failed" in said, "Try 2 of 2" in said) == (True, False)
     assert [line.split()[:3] for line in said.splitlines()[-3:-1]] == [
         ["first", "success", "1"],
         ["second", "failed", "2"],
@@ -47,6 +48,14 @@ def test_run_shows_progress_on_a_terminal(project):
     os.close(ours)
     assert b"1/2 done" in shown
     assert process.returncode == 130
+
+
+def test_the_locale_changes_no_result(project):
+    dag = "from tidewheel import *\r\nwith DAG('d', schedule=None): BashOperator(task_id='t', bash_command='echo é')"
+    project.write({"d.py": dag.encode("utf-8-sig")})
+    project.environ |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert project.json("run", "d.py")["tasks"][0]["return_value"] == "é"
+    assert "t | \\xe9" in project.cli("run", "d.py")
 
 
 def test_run_as_json(project):

@@ -59,8 +59,13 @@ def closing_line(run: RunView, tasks: Sequence[TaskView]) -> Text:
 
 def echo(session: Session, job: Job, host: Host, monitor: Monitor) -> Outcome:
     """Execute a job, printing what it writes a line at a time, under its name."""
-    with closing(_Tee(monitor, label(job.task_id or job.run.dag_id, job.map_index))) as tee:
-        return session.execute(job, host, tee)
+    name = label(job.task_id or job.run.dag_id, job.map_index)
+    with closing(_Tee(monitor, name)) as tee:
+        outcome = session.execute(job, host, tee)
+    if outcome.status == "failed" and not (outcome.final or job.callback) and job.try_number <= job.max_tries:
+        tries = f"Try {job.try_number} of {job.max_tries + 1} failed"
+        _print(name, [f"{tries}. The next follows its retry delay, which --skip-waits leaves out."])
+    return outcome
 
 
 def _print(name: str, lines: Sequence[str]) -> None:

@@ -1,6 +1,5 @@
 """A folder's requirements, installed once and kept in blobs for every worker."""
 
-import re
 import sys
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from tidewheel.runner.installed import fingerprint, search_path
 
 FILES = ("requirements.txt", "dags/requirements.txt", "requirements/requirements.txt")
 KEPT = 4
-_PASSING = re.compile("Failed to (fetch|download)|Request failed|Installing took over", re.IGNORECASE)
 
 
 class _Resolved(msgspec.Struct, frozen=True):
@@ -40,9 +38,7 @@ class Environments:
         except Refused as refusal:
             problem = refusal.problem
             # A volatile file is loaded again every few minutes, so an index that was out of reach gets another try.
-            return last_good, [
-                ParsedFile(problem.file, errors=(problem,), volatile=bool(_PASSING.search(problem.message)))
-            ]
+            return last_good, [ParsedFile(problem.file, errors=(problem,), volatile=refusal.passing)]
         return resolved.environment, [ParsedFile(files[0], warnings=resolved.warnings)] if resolved.warnings else []
 
     def obtain(self, environment: str) -> cache.Hold:

@@ -33,6 +33,7 @@ NEEDED = {
 }
 """What Tidewheel's own code imports in a task's process."""
 _SECONDS = 600
+_UNREACHABLE = "Check the address, and that the package index can be reached."
 _BORROWED = "BORROWED"
 
 
@@ -50,7 +51,8 @@ def install(requirements: Requirements, workshop: Path) -> tuple[bytes, list[Pro
     except (_Failure, OSError) as error:
         line = requirements.blame(str(error))
         message = f"The requirements cannot be installed, so the last good set stays in use. {error}"
-        raise Refused(line.file, line.number, message.replace(f"{workshop}/folder/", "")) from None
+        message = message.replace(f"{workshop}/folder/", "")
+        raise Refused(line.file, line.number, message, passing=message.endswith(_UNREACHABLE)) from None
 
 
 class _Installer:
@@ -167,11 +169,12 @@ class _Installer:
                 timeout=_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            raise _Failure(f"Installing took over {_SECONDS} s. Check that the package index can be reached.") from None
+            raise _Failure(f"Installing took over {_SECONDS} s. {_UNREACHABLE}") from None
         if done.returncode:
             text = re.sub(r"[\s\u00d7\u2500-\u25ff]+", " ", done.stderr.decode(errors="replace")).strip()
             text = text if len(text) < 2000 else f"{text[:1000]} ... {text[-1000:]}"
-            raise _Failure(f"{text.rstrip('.')}. Correct or remove the line.")
+            offline = re.search("Failed to (fetch|download)|Request failed", text)
+            raise _Failure(f"{text.rstrip('.')}. {_UNREACHABLE if offline else 'Correct or remove the line.'}")
 
     def _added(self) -> list[Path]:
         return list(venvs.packages(self.venv).glob("*.dist-info"))

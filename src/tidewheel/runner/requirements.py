@@ -53,7 +53,9 @@ def without_passwords(text: str) -> str:
 
 
 class Refused(Exception):
-    def __init__(self, file: str, line: int | None, message: str) -> None:
+    def __init__(self, file: str, line: int | None, message: str, *, passing: bool = False) -> None:
+        self.passing = passing
+        """Whether the same lines may work later."""
         self.problem = Problem(file, line, without_passwords(message))
 
 

@@ -29,7 +29,8 @@ class Seed:
         self.channel, far_end = socket.socketpair()
         with far_end:
             self.process = subprocess.Popen(
-                [python, "-u", "-P", "-c", _BOOT, json.dumps([path, far_end.fileno()])],
+                # UTF-8 whatever the locale, as on Lambda.
+                [python, "-u", "-P", "-Xutf8", "-c", _BOOT, json.dumps([path, far_end.fileno()])],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[far_end.fileno()],

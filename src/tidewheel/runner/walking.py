@@ -11,7 +11,7 @@ _NOT_CODE = {"__pycache__", "node_modules", "cdk.out"}
 def walk(root: Path, leave_out: Collection[Path] = ()) -> Iterator[tuple[str, os.stat_result]]:
     """Every regular file, by its relative path, but for those in hidden folders and virtual environments."""
     real = os.path.realpath(root)
-    pending = [("", (real,))]
+    pending: list[tuple[str, tuple[str, ...]]] = [("", (real,))]
     unwanted = {os.path.realpath(path) for path in leave_out}
     while pending:
         prefix, ancestry = pending.pop()
