@@ -10,8 +10,9 @@ from tests.simulator.kernel import Faults
 from tidewheel import limits
 from tidewheel.engine.controls import Selection
 from tidewheel.errors import BadInput
-from tidewheel.model.graph import Node, Retry
-from tidewheel.model.jobs import Outcome, Watch
+from tidewheel.model.graph import Node, Retry, Width
+from tidewheel.model.jobs import Outcome, Suspension, Watch
+from tidewheel.model.states import TaskState
 from tidewheel.model.views import TriggerRequest
 
 
@@ -107,3 +108,22 @@ def test_a_dag_that_keeps_triggering_itself_is_stopped_with_an_alert(cluster):
     cluster.run(600)
     assert len(cluster.runs("d")) == limits.TRIGGER_DEPTH
     assert [alert.kind for alert in cluster.alerts] == ["loop", "run_failed"]
+
+
+@pytest.mark.parametrize("verb", ["clear", "mark", "cancel"])
+def test_a_deferred_task_that_is_overruled_stops_its_outside_work(cluster, verb):
+    def script(job, host):
+        return 5, Outcome("suspended", suspension=Suspension(3600, b"job %d" % job.map_index, deferred=True))
+
+    cluster.script, cluster.ticking, runs = script, False, cluster.service.runs
+    cluster.upload(dag("d", Node("glue", width=Width("literal", 300))))
+    cluster.trigger("d", run_id="r")
+    cluster.run(10)
+    {
+        "clear": lambda: runs.clear("d", "r", Selection()),
+        "mark": lambda: runs.mark("d", "r", Selection(), TaskState.FAILED),
+        "cancel": lambda: runs.end("d", "r"),
+    }[verb]()
+    cluster.run(30)
+    assert sorted(job.memo for job in cluster.jobs if job.overdue) == sorted(b"job %d" % n for n in range(300))
+    assert not runs.load("d", "r").debts()

@@ -136,6 +136,12 @@ def test_execution_timeout_lets_the_trigger_stop_its_work(bench, deferred):
     assert (bench.took, script["calls"]) == (150, ["execute", "on_kill"])
 
 
+def test_a_run_that_is_ended_from_outside_lets_the_trigger_stop_its_work(bench, deferred):
+    script.update(run=forever, calls=[])
+    assert bench.alone(lambda: Deferring(Scripted), dagrun_timeout=2.5 * MINUTE).state == "failed"
+    assert script["calls"] == ["execute", "on_kill"]
+
+
 def test_a_trigger_that_raises_costs_a_try(deferred):
     async def run(self):
         raise ConnectionError("refused")

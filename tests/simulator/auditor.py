@@ -5,7 +5,7 @@ from collections import Counter
 from tests.simulator import oracle
 from tests.simulator.ledger import Ledger
 
-from tidewheel.engine import catalog, keys
+from tidewheel.engine import catalog, keys, watches
 from tidewheel.engine.records import members
 from tidewheel.engine.run import Run
 from tidewheel.engine.timing import GRACE, SKEW
@@ -62,6 +62,14 @@ class Auditor:
         self.check_due(run)
         if previous:
             self.check_debts(previous, run)
+            self.check_notes(previous, run)
+            folded = before.get("fold") != after.get("fold")
+            assert not folded or run.generation == previous.generation + 1, "a fold overwrote another"
+
+    def check_notes(self, previous, run):
+        for name, note in watches.notes(previous.item).items() if not run.epoch else ():
+            over = watches.settled_count(run, note.task_ids) != note.settled
+            assert name in run.item or over, "a waiter's note was thrown away"
 
     def check_due(self, run):
         """Whatever could be dropped by a worker that dies is looked at again within minutes."""

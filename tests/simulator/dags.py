@@ -70,7 +70,7 @@ class Script:
         identity = job.run.dag_id, job.run.run_id, job.task_id, job.map_index, job.try_number, job.memo
         rng = random.Random(repr((self.seed, identity)))
         duration = rng.choice([0, 1, 5, 5, 5, 20, 20, 300, *(() if self.hurried else (3000, 45_000))])
-        if job.callback:
+        if job.callback or job.overdue:
             return duration, Outcome("failed", "Oops.") if rng.random() < 0.1 else Outcome("success")
         assert identity not in self.started, f"a try started twice: {identity}"
         self.started.add(identity)
@@ -90,7 +90,7 @@ class Script:
         wait = {"status": "suspended", "xcoms": {"pokes": str(pokes + 1)}}
         if node.operator == "sensor" and pokes < 3 and rng.random() < 0.7:
             seconds = rng.choice([0, 0, 0, 0.1, 1200] if self.hurried else [0.1, 5, 60, 1200])
-            return Outcome(**wait, suspension=Suspension(seconds, b"%d" % (pokes + 1)))
+            return Outcome(**wait, suspension=Suspension(seconds, b"%d" % (pokes + 1), deferred=not node.sensor))
         if node.operator == "parent":
             child_id = f"{job.run.run_id.replace('__', '-')}.{job.task_id}.{job.try_number}"
             child = host.run("child", child_id) or host.trigger(TriggerRequest("child", child_id, reset=True))

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 from tests.simulator.dags import chain, dag, fan
 
-from tidewheel.engine import publishing
+from tidewheel.engine import keys, publishing
 from tidewheel.errors import BadInput, Conflict
 from tidewheel.model.graph import Node, Retry, Width
 from tidewheel.model.views import TriggerRequest
@@ -22,7 +22,7 @@ _SECOND = timedelta(seconds=1)
 def edited(scenario):
     rng, callbacks = scenario.rng, ("success", "failure")
     fields = {"operator": rng.choice(["plain", "sensor"]), "callbacks": rng.choice([(), callbacks])}
-    nodes = rng.choice([chain, fan])(rng.randint(1, 4), sensor=True, retry=Retry(2, 0), **fields)
+    nodes = rng.choice([chain, fan])(rng.randint(1, 4), sensor=rng.random() < 0.5, retry=Retry(2, 0), **fields)
     scenario.add("manual", *nodes, callbacks=rng.choice([(), callbacks]))
     scenario.start_runs("manual", 1, within=1)
     for _ in range(rng.randint(1, 8)):
@@ -39,13 +39,13 @@ def crowded(scenario):
 def watching(scenario):
     scenario.maybe_calm()
     scenario.add("parent", *(Node(f"t{n}", "parent", sensor=True, retry=Retry(1, 0)) for n in range(2)))
-    scenario.add("child", *chain(3, operator="plain"))
+    scenario.add("child", *chain(6, operator="steady"))
     scenario.start_runs("parent", 1, within=1)
 
 
 def flooded(scenario):
     scenario.maybe_calm()
-    scenario.files(within=scenario.rng.choice([1, 2]) * MOMENT)
+    scenario.files(within=2 * MOMENT, windows=[0, 1, 1, 1], sizes=[None, None, 4])
 
 
 def pooled(scenario):
@@ -112,11 +112,13 @@ def pushed(scenario):
     scenario.add("first")
 
     def push(engine, number):
-        token = f"push{number}"
+        token = engine.world.token()
         with suppress(Conflict):
             publishing.hold(engine.world, token)
             for name in ("left", "right"):
                 cluster.kernel.wait(scenario.rng.randrange(300))
+                item = cluster.store.real.get(keys.CATALOG)
+                assert item["held"] != token or item.get("hold", 0) > 1, "another push let go of our hold"
                 publishing.hold(engine.world, token, renewing=True)
                 cluster.upload(dag(name, description=token), wait=False)
             cluster.kernel.wait(_LAPSE + scenario.rng.randrange(MOMENT) if number == 0 else 0)

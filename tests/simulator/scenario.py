@@ -227,9 +227,9 @@ class Scenario:
             self.slots[:0] = [first + n * _STEP for n in range(3)]
             self.as_user(lambda s: s.backfills.begin(s.backfills.prepare("scheduled", first, end, reprocess, 2)))
 
-    def files(self, most=15, within=None):
+    def files(self, most=15, within=None, windows=(0, 1, 60), sizes=(None, 4)):
         rng = self.rng
-        listener = Listener("file", "in/*", window=rng.choice([0, 1, 60]), max_events=rng.choice([None, 4]))
+        listener = Listener("file", "in/*", window=rng.choice(windows), max_events=rng.choice(sizes))
         for dag_id in ("files-a", "files-b")[: rng.randint(1, 2)]:
             self.add(dag_id, Node("load", "plain"), listeners=(listener,))
             self.pause_a_while(dag_id)

@@ -65,7 +65,7 @@ def sla_miss(run: Run, debt: Debt) -> Alert:
 
 def callback_failed(run: Run, debt: Debt, error: str | None) -> Alert:
     owner = f"{run.dag_id}.{run.label(debt.ref)}" if debt.ref else run.dag_id
-    text = f"The {debt.callback} callback of {owner} failed in the run {run.run_id}: {error}"
+    text = f"The {debt.callback or 'on_kill'} callback of {owner} failed in the run {run.run_id}: {error}"
     return Alert("callback_failed", f"A callback of {owner} failed", f"{text}\n    {log_command(run, debt.ref)}")
 
 

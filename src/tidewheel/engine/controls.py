@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from tidewheel.engine import aftermath, catalog, history, runs, watches
 from tidewheel.engine.draft import Draft, overruled
 from tidewheel.engine.records import Fold, Record, Ref, members, to_bytes
-from tidewheel.engine.run import Head, Run
+from tidewheel.engine.run import Debt, Head, Interrupted, Run
 from tidewheel.engine.timing import GRACE
 from tidewheel.engine.world import REVISION, pack
 from tidewheel.errors import BadInput, NotFound
+from tidewheel.limits import KB
 from tidewheel.model.states import FAILURES, SETTLED, RunState, TaskState
 
 
@@ -80,6 +81,7 @@ def clear(
             nodes = {node for node, _ in refs}
             refs = [ref for ref in run.plan.records if ref[0] in nodes]
         records = {ref: _cleared(run.committed(ref), run.epoch + 1) for ref in refs}
+        _interrupt(draft, records)
         if wanted.version == run.head.version:
             draft.refold(records)
         else:
@@ -119,6 +121,7 @@ def mark(run: Run, selection: Selection, state: TaskState) -> list[tuple[str, in
             below = _closure({node for node, _ in refs}, lambda n: run.layout.downstream[n])
             blocked = [pair for pair in history.instances(run) if pair[1].state is TaskState.UPSTREAM_FAILED]
             records = {ref: _cleared(record, epoch) for ref, record in blocked if ref[0] in below}
+            _interrupt(draft, refs)
             draft.refold(records | {ref: overruled(run.committed(ref), state, epoch) for ref in refs})
             _reopen(draft)
 
@@ -139,11 +142,24 @@ def halt(run: Run, state: RunState, reason: str, *, timed_out: bool = False) -> 
             elif record.state not in SETTLED:
                 stopped = TaskState.SKIPPED if timed_out or record.state is TaskState.NONE else TaskState.FAILED
                 records[ref] = overruled(record, stopped, run.epoch + 1)
+        _interrupt(draft, records)
         draft.refold(records)
         draft.end(state, alert=timed_out)
         draft.change["reason"] = reason
 
     _commit(run, edit)
+
+
+def _interrupt(draft: Draft, refs: Iterable[Ref]) -> None:
+    run = draft.run
+    waiting = ((run.layout.nodes[ref[0]], ref[1], run.committed(ref)) for ref in refs)
+    tasks: Interrupted = [
+        (node.task_id, index, record)
+        for node, index, record in waiting
+        if record.state is TaskState.DEFERRED and not node.sensor
+    ]
+    if tasks:
+        draft.owe(Debt("callback", interrupted=run.world.stash(pack(tasks), KB)))
 
 
 def _reopen(draft: Draft) -> None:
@@ -171,5 +187,5 @@ def _commit(run: Run, edit: Callable[[Draft], None]) -> None:
     if run.state.ended:
         aftermath.run_ended(run)
         aftermath.pay(run, list(draft.debts))
-    if run.debts() or (not run.state.ended and runs.start(run)):
+    if (not run.state.ended and runs.start(run)) or run.debts():
         runs.summon(run)

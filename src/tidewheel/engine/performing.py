@@ -11,9 +11,10 @@ from tidewheel.engine.draft import Draft
 from tidewheel.engine.endings import Ending
 from tidewheel.engine.host import JobHost
 from tidewheel.engine.records import Record, Ref, members
-from tidewheel.engine.run import Run
+from tidewheel.engine.run import Interrupted, Run
 from tidewheel.engine.supervision import DebtLease, Supervision, TaskLease
 from tidewheel.engine.timing import LEASE, SECOND, as_date
+from tidewheel.engine.world import unpack
 from tidewheel.errors import TidewheelError, Unavailable
 from tidewheel.model.jobs import Callback, Job, Outcome, Session
 from tidewheel.model.states import SUSPENDED, TaskState
@@ -125,9 +126,12 @@ class Performer:
         if lease.expires() is None:
             return
         debt = run.debts()[name]
-        assert debt.callback
         if debt.attempts > _CALLBACK_ATTEMPTS:
             outcome = Outcome("failed", f"its worker stopped {_CALLBACK_ATTEMPTS} times")
+        elif debt.callback is None:
+            outcome = self._interrupt(unpack(world.fetch(debt.interrupted), Interrupted), lease)
+            if lease.expires() is None:
+                return
         else:
             [attempt] = attempts.load(run, [(debt.ref, debt.record)]) if debt.ref else [None]
             callback = Callback(
@@ -146,3 +150,18 @@ class Performer:
         if outcome.status == "failed":
             alerts.send(world, alerts.callback_failed(run, debt, outcome.error))
         world.retry(lambda: aftermath.strike(run, name), self.patience())
+
+    def _interrupt(self, tasks: Interrupted, lease: DebtLease) -> Outcome:
+        """Resume each wait as overdue, which stops the outside work. What goes wrong is in the task's log."""
+        run = self._run
+        for task_id, index, record in tasks:
+            if task_id in run.layout.index:
+                ref = run.layout.index[task_id], index
+                [attempt] = attempts.load(run, [(ref, record)])
+                memo = run.world.fetch(attempt.memo) if attempt and attempt.memo else b""
+                job = replace(self._job(ref, record, attempt), memo=memo, overdue=True, timeout=_SECONDS_TO_STOP)
+                watcher = Supervision(run, lease, attempts.part_key(run, ref, record, LATE_LOG))
+                if watcher.beat():
+                    self._execute(job, JobHost(run, ref, record), watcher)
+                    watcher.flush(self.patience())
+        return Outcome("success")

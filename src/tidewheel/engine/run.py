@@ -55,6 +55,12 @@ class Debt(Struct, frozen=True, array_like=True):
     holder: str = ""
     lease: int = 0
     attempts: int = 0
+    interrupted: bytes = b""
+    """For a callback without a name: the stashed `Interrupted` tasks, whose `on_kill` is owed."""
+
+
+Interrupted = list[tuple[str, int, Record]]
+"""Deferred tasks that were cleared, marked or cancelled while the outside work that they wait for went on."""
 
 
 class Run:

@@ -36,7 +36,7 @@ def register(world: World, watch: Watch, waiter: Work) -> None:
         return
     name = WATCH + keys.digest(waiter.dag_id, waiter.run_id, waiter.task, watch.task_ids)[:12]
     item = world.get(key)
-    if (watch.run_id and not item) or (name not in item and len(_notes(item)) >= _MOST):
+    if (watch.run_id and not item) or (name not in item and len(notes(item)) >= _MOST):
         return
     note = pack(_Note(watch.task_ids, watch.settled, waiter))
     if item.get(name) != note:
@@ -48,23 +48,23 @@ def register(world: World, watch: Watch, waiter: Work) -> None:
 
 
 def notify(run: Run) -> None:
-    due = {name: note for name, note in _notes(run.item).items() if settled_count(run, note.task_ids) != note.settled}
+    due = {name: note for name, note in notes(run.item).items() if settled_count(run, note.task_ids) != note.settled}
     if item := _deliver(run.world, run.key, run.item, due):
         run.absorb(item)
 
 
 def notify_all(world: World, key: Key, item: Item) -> None:
-    _deliver(world, key, item, _notes(item))
+    _deliver(world, key, item, notes(item))
 
 
-def _notes(item: Item) -> dict[str, _Note]:
+def notes(item: Item) -> dict[str, _Note]:
     return {name: unpack(value, _Note) for name, value in item.items() if name[0] == WATCH}
 
 
-def _deliver(world: World, key: Key, item: Item, notes: dict[str, _Note]) -> Item | None:
-    if not notes:
+def _deliver(world: World, key: Key, item: Item, due: dict[str, _Note]) -> Item | None:
+    if not due:
         return None
     # Removed first, and only if unchanged, so that the next note of a waiter who is quick to return stays.
-    written = world.write(key, {name: item[name] for name in notes}, dict.fromkeys(notes))
-    world.hint(*(note.waiter.envelope(Channel.POLLS) for note in notes.values()))
+    written = world.write(key, {name: item[name] for name in due}, dict.fromkeys(due))
+    world.hint(*(note.waiter.envelope(Channel.POLLS) for note in due.values()))
     return written.item

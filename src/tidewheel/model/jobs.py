@@ -54,7 +54,7 @@ class Job(Struct, frozen=True):
     timeout: float | None = None
     """Seconds left of `execution_timeout`."""
     overdue: bool = False
-    """`execution_timeout` ran out while the task was deferred. The job may only stop what the task had started."""
+    """The deferred task has timed out or been overruled. The job may only stop what the task had started."""
     time_limit: float | None = None
     """Seconds until the platform ends the worker, less what it needs to store the outcome."""
     callback: Callback | None = None

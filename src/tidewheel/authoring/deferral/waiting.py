@@ -70,7 +70,7 @@ class Deferral:
 
     def next_step(self) -> Step:
         if self._context["ti"].job.overdue:
-            raise AirflowTaskTimeout("The task was still waiting when its execution_timeout ran out.")
+            raise AirflowTaskTimeout("The wait was cut short, by the execution_timeout or by a clear, mark or cancel.")
         if self._wait:
             return self._poll(self._wait)
         if getattr(self._task, "start_from_trigger", False) and (start := self._task.argument("start_trigger_args")):
