@@ -23,8 +23,9 @@ class Policies:
         try:
             if self._dag:
                 self._dag(dag)
-            for task in dag.tasks if self._task else ():
-                self._task(task)
+            if self._task:
+                for task in dag.tasks:
+                    self._task(task)
         except AirflowClusterPolicySkipDag:
             return False
         return True
