@@ -1,10 +1,22 @@
-import pytest
+import dataclasses
 
+import pytest
+from benchmarks.views import Remote
+from tests.simulator.dags import dag
+
+from tidewheel.api.wire import Backend
+from tidewheel.engine import publishing
 from tidewheel.engine.controls import Selection
 from tidewheel.engine.timing import as_date
 from tidewheel.errors import BadInput
-from tidewheel.model.states import TaskState
+from tidewheel.local.home import Home
+from tidewheel.model.graph import Node, ParsedFile
+from tidewheel.model.jobs import Code, Parsed
+from tidewheel.model.states import RunState, TaskState
+from tidewheel.model.views import TriggerRequest
 from tidewheel.service.core import Service
+from tidewheel.ui import server
+from tidewheel.ui.guard import Guard
 
 WRITTEN = "".join(f"{n} žluťoučký kůň 🐎\n" for n in range(200_000))
 
@@ -78,3 +90,31 @@ def test_a_run_keeps_showing_the_code_that_it_used(served):
     finally:
         file.unlink()
         served.until(lambda: served.service.dags.get("changing").retired)
+
+
+@pytest.mark.parametrize("path", ["/ui/dags", "/ui/activity", "/ui/dags/long/grid", "/api/v2/dags/long/dagRuns"])
+def test_a_view_reads_no_more_of_a_long_history_than_of_a_shorter_one(histories, path):
+    def items_read(home):
+        store = Remote(home.store)
+        store.slow = False
+        backend = Backend(Service(dataclasses.replace(home.ports, store=store)), home.vault)
+        client = server.create(backend, home.dead_letters, Guard("t"), "").test_client()
+        assert client.get(path, headers={"Authorization": "Bearer t"}).status_code == 200
+        return sum(store.counts)
+
+    shorter, longer = map(items_read, histories)
+    assert 0 < shorter == longer
+
+
+@pytest.fixture(scope="module")
+def histories(tmp_path_factory):
+    homes = [Home(tmp_path_factory.mktemp("history"), durable=False) for _ in range(2)]
+    for home, count in zip(homes, (700, 1000), strict=True):
+        service = Service(home.ports)
+        publishing.install(service.world, Parsed(Code("bundle"), (ParsedFile("long.py", (dag("long", Node("t")),)),)))
+        for day in range(count):
+            run = service.runs.trigger(TriggerRequest("long", logical_date=as_date(day * 86_400_000)))
+            service.runs.end("long", run.run_id, RunState.SUCCESS)
+    yield homes
+    for home in homes:
+        home.close()

@@ -141,16 +141,16 @@ def test_an_operator_runs_things_under_their_own_name_and_reaches_no_code_or_con
     assert operator.call("DELETE", f"/variables/{dag_id}")[0] == 204
 
 
-def test_a_deployer_pushes_dags_and_sets_connections(stack, unique, tmp_path):
+def test_a_deployer_pushes_dags_and_sets_connections(stack, dag_id, unique, tmp_path):
     deployer = Person(stack, "Deployer").connect()
     deployer.deployment.vault.set("connection", unique, "postgres://db")
     assert deployer.deployment.vault.get("connection", unique) == "postgres://db"
     deployer.deployment.vault.set("connection", unique, None)
-    (tmp_path / f"{unique}.py").write_text(DAG.replace("_ID", f"_{unique}"))
+    (tmp_path / f"{unique}.py").write_text(DAG.replace("access_ID", f"pushed_{unique}"))
     for words in (("push", tmp_path, "--yes"), ("rollback", "--yes")):
         done = deployer.cli(*words)
         assert done.returncode == 0, done.stdout + done.stderr
-        assert stack.service.dags.get(f"access_{unique}").retired == (words[0] == "rollback")
+        assert stack.service.dags.get(dag_id).retired == (words[0] == "push")
 
 
 def test_without_a_policy_or_a_signature_the_api_is_shut(stack):
