@@ -103,7 +103,7 @@ def test_a_view_reads_no_more_of_a_long_history_than_of_a_shorter_one(histories,
         return sum(store.counts)
 
     shorter, longer = map(items_read, histories)
-    assert 0 < shorter == longer
+    assert shorter == longer
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """What a task instance leaves behind: its log and its XComs."""
 
 import json
+import sys
 
 import msgspec
 from flask import Blueprint, Response, request
@@ -16,23 +17,17 @@ from tidewheel.model.views import XComRow
 routes = Blueprint("outputs", __name__, url_prefix=f"{instances.routes.url_prefix}/<task_id>")
 _LINES = "application/x-ndjson"
 _LOG_PAGE = MB // 4
-"""Even a page of empty lines, each wrapped as an event, then fits in the 6 MB that a Lambda may answer with."""
+"""Even a page of empty lines, each wrapped as an event, then fits in what a Lambda may answer with."""
 
 
 @routes.get("/logs/<int:try_number>")
 def get_log(dag_id: str, run_id: str, task_id: str, try_number: int) -> Response:
     only_parameters(["map_index", "token", "full_content"])
-    map_index, token = parameter("map_index", int, -1), parameter("token", str, "")
-    tasks, texts = service().tasks, []
-    while True:
-        page = tasks.log(dag_id, run_id, task_id, map_index, try_number or None, token, size=_LOG_PAGE)
-        texts.append(page.text)
-        token = page.cursor
-        if not (page.more and parameter("full_content", bool)):
-            break
-    text = "".join(texts)
-    events = [{"event": line} for line in text.removesuffix("\n").split("\n")] if text else []
-    token = None if page.complete else token or ":0"
+    map_index, after = parameter("map_index", int, -1), parameter("token", str, "")
+    size = sys.maxsize if parameter("full_content", bool) else _LOG_PAGE
+    page = service().tasks.log(dag_id, run_id, task_id, map_index, try_number or None, after, size=size)
+    events = [{"event": line} for line in page.text.removesuffix("\n").split("\n")] if page.text else []
+    token = None if page.complete else page.cursor or ":0"
     if request.accept_mimetypes.best_match(["application/json", _LINES]) == _LINES:
         headers = {"Airflow-Continuation-Token": token} if token else {}
         return Response(msgspec.json.Encoder().encode_lines(events), headers=headers, mimetype=_LINES)

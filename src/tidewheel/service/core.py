@@ -4,7 +4,7 @@ from datetime import datetime
 
 from tidewheel.engine import keys
 from tidewheel.engine.ports import Ports
-from tidewheel.engine.timing import MINUTE, as_date
+from tidewheel.engine.timing import as_date
 from tidewheel.engine.world import World, number
 from tidewheel.service.activity import Activity
 from tidewheel.service.audit import Actor, Audit
@@ -14,6 +14,7 @@ from tidewheel.service.dags import Dags
 from tidewheel.service.pools import Pools
 from tidewheel.service.runs import Runs
 from tidewheel.service.tasks import Tasks
+from tidewheel.service.why import SILENT_AFTER
 
 
 class Service:
@@ -32,7 +33,7 @@ class Service:
 
     def is_silent(self, tick: datetime | None) -> bool:
         """Whether a scheduler that last ticked then has missed more than a late tick explains."""
-        return tick is None or tick < as_date(self.world.now() - 3 * MINUTE)
+        return tick is None or tick < as_date(self.world.now() - SILENT_AFTER)
 
     def last_tick(self) -> datetime | None:
         item = self.world.get(keys.HEARTBEAT)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
 
 from tidewheel.engine import catalog, dags, keys
 from tidewheel.engine.catalog import Entry
@@ -12,6 +13,7 @@ from tidewheel.engine.world import World
 from tidewheel.model.events import AssetCondition
 from tidewheel.model.graph import Graph, Problem, Profile
 from tidewheel.schedule.slots import due_count, next_slot
+from tidewheel.schedule.spec import Schedule, Slot
 from tidewheel.schedule.words import describe
 from tidewheel.service.audit import Actor, Audit
 from tidewheel.service.views import DagView
@@ -36,7 +38,8 @@ class Dags:
 
     def views(self, entries: Sequence[Entry]) -> list[DagView]:
         items = self._world.get_many([keys.dag(entry.profile.dag_id) for entry in entries])
-        return [self._view(entry, item) for entry, item in zip(entries, items, strict=True)]
+        now = self._world.now()
+        return [self._view(entry, item, now) for entry, item in zip(entries, items, strict=True)]
 
     def get(self, dag_id: str) -> DagView:
         return self._view(self.entry(dag_id), self._world.get(keys.dag(dag_id)))
@@ -77,11 +80,11 @@ class Dags:
     def entry(self, dag_id: str) -> Entry:
         return catalog.live(self._world).entry(dag_id)
 
-    def _view(self, entry: Entry, item: Item) -> DagView:
-        profile, now = entry.profile, self._world.now()
+    def _view(self, entry: Entry, item: Item, now: int | None = None) -> DagView:
+        profile, now = entry.profile, now or self._world.now()
         resumed = dags.resumed(entry, item, now, None, skip_missed=False)
         schedule, last = dags.schedule_of(entry, resumed), dags.last_slot(item)
-        slot = None if entry.retired else next_slot(schedule, last, as_date(now))
+        slot, due = (None, 0) if entry.retired else _outlook(schedule, last, as_date(now))
         paused = dags.is_paused(entry, item)
         return DagView(
             dag_id=profile.dag_id,
@@ -96,11 +99,22 @@ class Dags:
             outdated=entry.outdated,
             next_run=slot.run_after if slot else None,
             next_logical_date=slot.logical_date if slot else None,
-            due_count=due_count(schedule, last, as_date(now)) if slot and slot.run_after <= as_date(now) else 0,
+            due_count=due,
             next_interval=(slot.interval_start, slot.interval_end) if slot else None,
             max_active_runs=profile.max_active_runs,
             paused_by=str(item["paused_by"]) if paused and "paused_by" in item else None,
         )
+
+
+# Many DAGs share a schedule, and working these out is most of the time that a long list takes.
+_describe = lru_cache(maxsize=1024)(describe)
+
+
+@lru_cache(maxsize=1024)
+def _outlook(schedule: Schedule, last: Slot | None, now: datetime) -> tuple[Slot | None, int]:
+    """The next slot, and how many are due."""
+    slot = next_slot(schedule, last, now)
+    return slot, due_count(schedule, last, now) if slot and slot.run_after <= now else 0
 
 
 def what_starts(profile: Profile) -> str:
@@ -108,7 +122,7 @@ def what_starts(profile: Profile) -> str:
     if profile.assets:
         causes.append(f"on assets {_spell(profile.assets)}")
     if profile.schedule.timetable or not causes:
-        causes.insert(0, describe(profile.schedule))
+        causes.insert(0, _describe(profile.schedule))
     return "; ".join(causes)
 
 

@@ -96,7 +96,7 @@ def serving(
         yield Console(f"http://{LOOPBACK}:{listener.getsockname()[1]}", guard)
     finally:
         server.task_dispatcher.shutdown()
-        server.trigger.pull_trigger(lambda: wasyncore.close_all(connections))
+        server.trigger.pull_trigger(lambda: wasyncore.close_all(connections))  # type: ignore[union-attr]
         thread.join(5)
 
 

@@ -28,9 +28,13 @@ export const post = (path, body) => send("POST", `/ui${path}`, body);
 const kept = new Map();
 
 /** For what is costly or does not change: asked for once, until the user moves on or acts. */
-export async function getOnce(path, query) {
+export function getOnce(path, query) {
   const url = withQuery(path, query);
-  if (!kept.has(url)) kept.set(url, await get(url));
+  const retryLater = (error) => {
+    kept.delete(url);
+    throw error;
+  };
+  if (!kept.has(url)) kept.set(url, get(url).catch(retryLater));
   return kept.get(url);
 }
 

@@ -80,7 +80,17 @@ const LETTERS = {
     ),
 };
 
+/**
+ * SQS takes a second to say that a queue is empty, and the page does not wait for that. Reading hides a message from
+ * other readers for a moment, so it is done once.
+ */
+function lettersIfQuick() {
+  const late = new Promise((resolve) => setTimeout(resolve, 150, { pending: true }));
+  return Promise.race([orRefusal(getOnce("/dead-letters")), late]);
+}
+
 function deadLetters(letters) {
+  if (letters.pending) return quiet("Looking…");
   if (letters.refused) return quiet(letters.refused);
   if (!letters.length) return quiet("No message has been given up on.");
   return [
@@ -97,16 +107,13 @@ const section = (title, rows, columns, otherwise, more) =>
   card(title, rows.length ? table(rows, columns) : quiet(otherwise), more);
 
 export async function activityPage() {
-  // Reading dead letters hides them from other readers for a moment, so it is not repeated.
-  const [{ failures, failing, under_way }, letters] = await Promise.all([
-    get("/activity"),
-    orRefusal(getOnce("/dead-letters")),
-  ]);
+  const [{ failures, failing, under_way }, letters] = await Promise.all([get("/activity"), lettersIfQuick()]);
   const { runs, run_count, waits, windows } = under_way;
   const figure = (count, text, state) =>
     h(".figure", { "data-state": count > 0 && state }, h("b", count === undefined ? "–" : number(count)), text);
   return {
     title: "Activity",
+    busy: letters.pending,
     content: [
       h("header.title", h("h1", "Activity")),
       h(
