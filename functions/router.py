@@ -1,6 +1,7 @@
 """Serves the events queue: uploads, dropped files, users' messages and the engine's timers. Runs no user code."""
 
 from functools import cache
+from threading import Lock
 from typing import Any
 
 from aws_lambda_powertools.utilities.batch.types import PartialItemFailureResponse
@@ -22,27 +23,29 @@ engine = Engine(deployment.ports)
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> PartialItemFailureResponse:
-    # Every change in the batch was made before it arrived, so one request that succeeds covers them all.
-    request_publish = cache(engine.request_publish)
-    accepted = 0
+    heard: list[bool] = []
+    turns: dict[Wake | sources.DagsChanged, Lock] = {}
+
+    # Every hint in the batch was sent before it arrived, so acting on one covers all that say the same.
+    @cache
+    def act(hint: Wake | sources.DagsChanged) -> None:
+        engine.wake(hint) if isinstance(hint, Wake) else engine.request_publish()
 
     def route(record: SQSRecord) -> None:
-        nonlocal accepted
         receives = int(record.attributes.approximate_receive_count)
         for meaning in sources.read(record, deployment):
             match meaning:
-                case Wake():
-                    engine.wake(meaning)
                 case Event():
-                    accepted += _accept(meaning, receives)
+                    heard.append(_accept(meaning, receives))
                 case Relay():
-                    accepted += _accept(inbox.relayed(engine.world, meaning), receives)
-                case sources.DagsChanged():
-                    request_publish()
+                    heard.append(_accept(inbox.relayed(engine.world, meaning), receives))
+                case _:
+                    with turns.setdefault(meaning, Lock()):
+                        act(meaning)
 
     response = batches.process(event, context, route, deployment)
-    logger.info("Routed", messages=len(event["Records"]), accepted=accepted)
-    count("EventsAccepted", accepted)
+    logger.info("Routed", messages=len(event["Records"]), accepted=sum(heard))
+    count("EventsAccepted", sum(heard))
     return response
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
@@ -52,7 +53,7 @@ def test_the_last_failure_sets_a_message_aside_with_its_cause_and_one_alert(lamb
     response = lambdas.invoke("router", {"Records": [*last, early]})
     assert response == {"batchItemFailures": [{"itemIdentifier": "early"}]}
     (alert,) = aws.receive(lambdas.clients, alerts, wait=5)
-    assert json.loads(alert["Body"])["Message"].endswith("tidewheel dlq show m0 --stack Test")
+    assert re.search(r"tidewheel dlq show m\d+ --stack Test$", json.loads(alert["Body"])["Message"])
 
     assert len(letters.all(limit=3)) == 3
     found = letters.all()

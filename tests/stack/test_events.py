@@ -13,6 +13,8 @@ from tests.functions.samples import record
 from tests.stack.harness import LAKE, QUEUE, STREAM, TABLE
 
 from tidewheel import limits
+from tidewheel.engine.keys import mailbox
+from tidewheel.engine.ports import DUE
 from tidewheel.model import lineage
 
 pytestmark = pytest.mark.stack
@@ -115,7 +117,7 @@ def test_files_told_of_twice_and_out_of_order_are_each_in_one_window(stack, uplo
     """TIDEWHEEL_TEST_FILES=1000 makes it a storm."""
     keys = [f"storm_{unique}/{number:04}" for number in range(int(os.environ.get("TIDEWHEEL_TEST_FILES", 100)))]
     upload(storm=STORM)
-    stack.registered(f"storm_{unique}")
+    stack.registered(dag_id := f"storm_{unique}")
     inbox = stack.outputs["InboxBucket"]
 
     def drop(key):
@@ -128,14 +130,23 @@ def test_files_told_of_twice_and_out_of_order_are_each_in_one_window(stack, uplo
     with ThreadPoolExecutor(4) as pool:
         repeats = list(pool.map(drop, Random(1).sample(keys, len(keys))))
         list(pool.map(stack.send, Random(2).sample(repeats, len(repeats))))
-    # A new upload to a key is news, and comes after every repeat.
+    # A new upload to a key is news.
     stack.drop(keys[0])
 
-    def delivered():
-        runs = stack.events(f"storm_{unique}")
-        return runs if sum(map(len, runs)) > len(keys) else None
+    def is_drained():
+        counts = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"]
+        queue = stack.clients["sqs"].get_queue_attributes(
+            QueueUrl=stack.outputs["EventsQueueUrl"], AttributeNames=counts
+        )
+        return not any(int(queue["Attributes"][name]) for name in counts)
 
-    runs = stack.until(delivered, seconds=240)
+    def pending():
+        mailboxes = stack.ports.store.query(mailbox(dag_id).partition, None, None)
+        return [item for _, item in mailboxes if DUE in item]
+
+    stack.until(is_drained, seconds=max(60, len(keys) // 4))
+    stack.until(lambda: sum(map(len, stack.events(dag_id))) > len(keys) and not pending())
+    runs = stack.events(dag_id)
     assert sorted(event["key"] for events in runs for event in events) == [keys[0], *keys]
     assert 1 < max(map(len, runs)) <= 40
 
