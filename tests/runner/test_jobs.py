@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from tests.runner.harness import dag_file, execute, value
 
+from tidewheel import limits
 from tidewheel.authoring import xcom
 from tidewheel.model.jobs import Code
 
@@ -149,3 +150,9 @@ def test_code_that_is_missing_fails_the_job_by_name(bench):
     assert "bundles/lost.zip" in bench.run(Code("lost"))[0].error
     assert "did not define the DAG d" in bench.run(bench.upload({"d.py": "import airflow"}))[0].error
     assert "division by zero" in bench.run(bench.code(top="1 / 0"))[0].error
+
+
+def test_a_result_past_the_limit_fails_the_task_and_is_not_passed_on(bench):
+    outcome, _ = bench.run(bench.code(f"return 'x' * {limits.XCOM_BYTES + 1}"))
+    assert (outcome.status, outcome.xcoms) == ("failed", {})
+    assert f"{limits.XCOM_BYTES // limits.MB} MB. Write the data to S3" in outcome.error

@@ -39,9 +39,9 @@ def test_a_file_that_hangs_or_dies_gives_its_line_and_harms_no_other(bench, top,
     assert files["d.py"].graphs[0].profile.dag_id == "d"
 
 
-def test_a_file_past_the_limit_is_refused(bench, monkeypatch):
-    monkeypatch.setattr(limits, "DAG_FILE_BYTES", 100)
-    assert "at most 100 bytes" in bench.parse({"d.py": dag_file()})[1]["d.py"].errors[0].message
+def test_a_file_past_the_limit_is_refused(bench):
+    _, files = bench.parse({"d.py": dag_file() + "#" * limits.DAG_FILE_BYTES})
+    assert "past the limit of 10 MB" in files["d.py"].errors[0].message
 
 
 @pytest.mark.parametrize("settings", ["no section", "[core]\ndagbag_import_timeout = soon"])

@@ -96,9 +96,6 @@ def survey(site: Site) -> tuple[str, ...]:
 
 def _load(site: Site, file: str, vault: Vault, purpose: wire.Purpose) -> Result:
     root = site.bundle.root
-    if (path := root / file).is_file() and path.stat().st_size > limits.DAG_FILE_BYTES:
-        message = f"A DAG file may have at most {limits.DAG_FILE_BYTES:,} bytes. Move its data into a file of its own."
-        return Result(ParsedFile(file, errors=(Problem(file, None, message),)))
     output = bytearray()
 
     def keep_end(data: bytes) -> None:
