@@ -7,30 +7,41 @@ import tempfile
 from pathlib import Path
 
 DATE = "2024-06-15T00:00:00+00:00"
+NO_AWS = {
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+    "AWS_MAX_ATTEMPTS": "1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
 
 
-def record(venv, folder, files, *, date=DATE, seconds=60, **settings):
-    """What `recorder.py` says of each DAG in the files."""
+def run_script(venv, script, *arguments, **settings):
+    """One of this folder's, in an Airflow with a new database."""
     with tempfile.TemporaryDirectory() as home:
         environment = {
             "PATH": f"{venv}/bin:{os.environ['PATH']}",
             "HOME": home,
             "AIRFLOW_HOME": home,
-            "AIRFLOW__CORE__DAGS_FOLDER": str(folder),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
             "AIRFLOW__USAGE_DATA_COLLECTION__ENABLED": "False",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "LOGICAL_DATE": date,
-            "SECONDS_PER_RUN": str(seconds),
+            **NO_AWS,
             **settings,
         }
-        output, log = Path(home, "recorded.jsonl"), Path(home, "log")
-        recorder = [venv / "bin/python", "-P", Path(__file__).with_name("recorder.py"), output, *files]
-        for command in ([venv / "bin/airflow", "db", "migrate"], recorder):
+        python, log = [venv / "bin/python", "-P"], Path(home, "log")
+        for command in (["-m", "airflow", "db", "migrate"], [Path(__file__).with_name(script), *arguments]):
             with log.open("w") as stream:
-                if subprocess.call(command, env=environment, cwd=home, stdout=stream, stderr=stream):
+                if subprocess.call([*python, *command], env=environment, cwd=home, stdout=stream, stderr=stream):
                     raise SystemExit(f"Airflow failed:\n{log.read_text()[-3000:]}")
-        return [json.loads(line) for line in output.read_text().splitlines()]
+
+
+def record(venv, folder, files, *, date=DATE, seconds=60, **settings):
+    """What `recorder.py` says of each DAG in the files."""
+    settings = {"AIRFLOW__CORE__DAGS_FOLDER": str(folder), "LOGICAL_DATE": date, **settings}
+    with tempfile.NamedTemporaryFile("r") as output:
+        run_script(venv, "recorder.py", output.name, *files, SECONDS_PER_RUN=str(seconds), **settings)
+        return [json.loads(line) for line in output]
 
 
 def states_of(tasks):

@@ -5,11 +5,11 @@ import pytest
 from tidewheel.compat.loading import load_file
 
 SOURCES = {
-    "from airflow.operators.subdag import SubDagOperator": "TaskGroup",
+    "from airflow.operators.subdag import SubDagOperator; SubDagOperator(task_id='t')": "TaskGroup",
     "from airflow.providers.standard.operators.hitl import ApprovalOperator": "webhook",
     "from airflow.sdk import AssetWatcher": "OnMessage",
     "from airflow.sdk import DeadlineAlert": "dagrun_timeout",
-    "from airflow.utils.session import create_session; create_session()": "metadata database",
+    "from airflow.utils.session import create_session; create_session().query(DAG)": "metadata database",
     "from airflow.models import DagModel; DagModel.get_dagmodel('d')": "metadata database",
     "from airflow.sdk import result": "Remove",
     "d = DAG('d', schedule='@continuous')": "cron",

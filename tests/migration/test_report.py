@@ -74,6 +74,18 @@ CASES = {
         "cannot",
         "database:Session",
     ),
+    "connection_through_a_session": (
+        """
+        from airflow.models import Connection
+        from airflow.utils.session import create_session
+        def f():
+            with create_session() as session:
+                return session.query(Connection).filter(Connection.conn_id == "a").count()
+        """,
+        "runs",
+        "",
+    ),
+    "unused_subdag": ("from airflow.operators.subdag import SubDagOperator", "runs", ""),
     "airflow_command": (
         "BashOperator(task_id='t', bash_command='airflow db clean')",
         "cannot",

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from tidewheel.authoring import runtime
@@ -13,8 +13,22 @@ from tidewheel.authoring.masking import mask_secret
 _FIELDS = ("conn_type", "description", "host", "login", "password", "schema", "port", "extra")
 
 
+class HasId(NamedTuple):
+    """What `Connection.conn_id == name` gives, for a query."""
+
+    conn_id: str
+
+
+class _IdColumn:
+    __hash__ = object.__hash__
+
+    def __eq__(self, conn_id: Any) -> Any:
+        return HasId(conn_id)
+
+
 class Connection:
     EXTRA_KEY = "__extra__"
+    conn_id: Any = _IdColumn()
 
     def __init__(
         self,
@@ -141,6 +155,9 @@ class Connection:
         fields = {name: getattr(self, name) for name in _FIELDS} | {"extra": self.extra_dejson or self.extra}
         return json.dumps({name: value for name, value in fields.items() if value is not None})
 
+    def test_connection(self) -> Any:
+        return self.get_hook().test_connection()
+
     def __repr__(self) -> str:
         return self.conn_id or ""
 
@@ -171,6 +188,10 @@ class BaseHook(LoggingMixin):
     @classmethod
     def get_connection(cls, conn_id: str) -> Connection:
         return Connection.get(conn_id)
+
+    @classmethod
+    def get_connections(cls, conn_id: str) -> list[Connection]:
+        return [cls.get_connection(conn_id)]
 
     @classmethod
     async def aget_connection(cls, conn_id: str) -> Connection:

@@ -15,6 +15,7 @@ from tidewheel.authoring import dates, scope, topology
 from tidewheel.authoring.arguments import NOTSET, UsedIds, identifier, listed, unknown_argument
 from tidewheel.authoring.exceptions import AirflowDagCycleException, DefinitionError, DuplicateTaskIdFound, TaskNotFound
 from tidewheel.authoring.groups import TaskGroup
+from tidewheel.authoring.history import History
 from tidewheel.authoring.logs import LoggingMixin
 from tidewheel.authoring.params import ParamsDict
 from tidewheel.authoring.references import DagParam
@@ -43,7 +44,7 @@ _FOR_AIRFLOWS_UI = (
 )
 
 
-class DAG(LoggingMixin):
+class DAG(History, LoggingMixin):
     """Tasks, their order, and when they run. Arguments stay plain attributes, and are read when the file has loaded."""
 
     _pinned_version: ClassVar[Literal[2, 3] | None] = None
@@ -85,7 +86,7 @@ class DAG(LoggingMixin):
         self.refusals: list[scope.Note] = []
         self.line = scope.line()
         self.origin = scope.executing_file()
-        self.fileloc = scope.recording.path if scope.recording else self.origin
+        self.fileloc = self.full_filepath = scope.recording.path if scope.recording else self.origin
         self.airflow_version: Literal[2, 3] = self._pinned_version or conf.airflow_version
         self.dag_id = str(dag_id)
         self.description = description
@@ -178,7 +179,7 @@ class DAG(LoggingMixin):
     def schedule_interval(self, value: Any) -> None:
         self.schedule = value
 
-    timetable = schedule_interval
+    timetable = normalized_schedule_interval = schedule_interval
 
     @property
     def concurrency(self) -> int | None:

@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterable, Sequence
 from copy import copy
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from urllib.parse import quote
 
 from tidewheel import limits
 from tidewheel.authoring import xcom
 from tidewheel.authoring.arguments import NOTSET
-from tidewheel.authoring.exceptions import AirflowFailException
+from tidewheel.authoring.exceptions import AirflowFailException, DagRunNotFound
 from tidewheel.authoring.runs import DagRun
 from tidewheel.authoring.settings import conf
 from tidewheel.model.jobs import RETURN_VALUE, Job
@@ -29,6 +29,25 @@ _RUNS_SEARCHED = 100
 _RUN_DIR = "/.tidewheel-run-dir"
 """Stands for `run_dir` in a stored XCom, since each task has that folder at another path."""
 
+_OF_THE_TASK = (
+    "pool",
+    "pool_slots",
+    "queue",
+    "priority_weight",
+    "task_display_name",
+    "operator_name",
+    "log",
+    "executor_config",
+)
+_SYNONYMS = {
+    "_try_number": "try_number",
+    "prev_attempted_tries": "try_number",
+    "queued_dttm": "start_date",
+    "log_filepath": "log_url",
+    "mark_success_url": "log_url",
+}
+"""The task's page has both its log and the button that marks it."""
+
 
 class TaskInstanceKey(NamedTuple):
     dag_id: str
@@ -39,7 +58,27 @@ class TaskInstanceKey(NamedTuple):
 
 
 class TaskInstance:
-    def __init__(self, view: TaskView, run: DagRun) -> None:
+    note = rendered_map_index = job_id = None
+
+    def __init__(
+        self, task: BaseOperator, execution_date: datetime | None = None, run_id: str | None = None, map_index: int = -1
+    ) -> None:
+        """As on Airflow 2, a task may make one in order to look at another task."""
+        runs = DagRun.find(task.dag_id, run_id, execution_date)
+        if not runs:
+            raise DagRunNotFound(f"{task.dag_id} has no run for {run_id or execution_date}.")
+        views = runs[-1].host.tasks(task.dag_id, runs[-1].run_id, [task.task_id])
+        unborn = TaskView(task.task_id, map_index, TaskState.NONE, 0, 0)
+        self._adopt(next((view for view in views if view.map_index == map_index), unborn), runs[-1])
+        self.task = task
+
+    @classmethod
+    def of(cls, view: TaskView, run: DagRun) -> Self:
+        made = cls.__new__(cls)
+        made._adopt(view, run)
+        return made
+
+    def _adopt(self, view: TaskView, run: DagRun) -> None:
         self.dag_run = run
         self.dag_id, self.run_id = run.dag_id, run.run_id
         self.task_id, self.map_index = view.task_id, view.map_index
@@ -56,8 +95,10 @@ class TaskInstance:
         return f"<TaskInstance: {self.dag_id}.{self.task_id} {self.run_id}{index} [{self.state}]>"
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("pool", "pool_slots", "queue", "priority_weight", "task_display_name", "operator_name", "log"):
+        if name in _OF_THE_TASK:
             return getattr(self.task, name)
+        if name in _SYNONYMS:
+            return getattr(self, _SYNONYMS[name])
         if name in ("logical_date", "execution_date"):
             return self.dag_run.logical_date
         raise AttributeError(f"A task instance has no attribute {name!r}.")
@@ -94,8 +135,33 @@ class TaskInstance:
     def _decode(self, row: XComRow) -> Any:
         return xcom.decode(row.value.replace(_RUN_DIR, self.open_run_dir()) if _RUN_DIR in row.value else row.value)
 
-    def current_state(self) -> TaskState | None:
+    def current_state(self, session: object = None) -> TaskState | None:
         return self.state
+
+    def refresh_from_db(self, session: object = None) -> None:
+        if not isinstance(self, RunningInstance) and (
+            stored := self.dag_run.get_task_instance(self.task_id, map_index=self.map_index)
+        ):
+            vars(self).update(vars(stored), task=self.task)
+
+    @property
+    def next_try_number(self) -> int:
+        return self.try_number + 1
+
+    def is_eligible_to_retry(self) -> bool:
+        return self.try_number <= self.max_tries
+
+    @property
+    def previous_ti(self) -> TaskInstance | None:
+        return self.get_previous_ti()
+
+    def get_previous_execution_date(self, state: str | None = None) -> datetime | None:
+        previous = self.get_previous_ti(state)
+        return previous.dag_run.logical_date if previous else None
+
+    def get_previous_start_date(self, state: str | None = None) -> datetime | None:
+        previous = self.get_previous_ti(state)
+        return previous.start_date if previous else None
 
     def get_dagrun(self, session: object = None) -> DagRun:
         return self.dag_run
@@ -193,7 +259,7 @@ class RunningInstance(TaskInstance):
     """The instance that a job executes. It gathers what goes into the outcome."""
 
     def __init__(self, job: Job, run: DagRun, view: TaskView) -> None:
-        super().__init__(view, run)
+        self._adopt(view, run)
         # Rendering replaces a task's templates, and under test one process runs it many times.
         self.task = copy(self.task)
         self.job = job

@@ -24,6 +24,8 @@ _RUNS_FOUND = 1000
 
 
 class DagRun:
+    note = None
+
     def __init__(self, view: RunView, dag: DAG, host: Host, conf: dict[str, Any] | None = None) -> None:
         self.view = view
         self.dag = dag
@@ -33,6 +35,7 @@ class DagRun:
         self.dag_id, self.run_id, self.run_type, self.state = view.dag_id, view.run_id, view.run_type, view.state
         self.run_after, self.queued_at = view.run_after, view.queued_at
         self.start_date, self.end_date = view.started_at, view.ended_at
+        self.id = self.run_id
         self.triggered_by = self.triggering_user_name = view.triggered_by
         self.external_trigger = view.run_type is RunType.MANUAL
         self.is_backfill = view.run_type is RunType.BACKFILL
@@ -111,9 +114,13 @@ class DagRun:
     def get_dag(self) -> DAG:
         return self.dag
 
-    def get_task_instances(self, state: str | Collection[str | None] | None = None) -> list[TaskInstance]:
+    def get_task_instances(
+        self, state: str | Collection[str | None] | None = None, session: object = None
+    ) -> list[TaskInstance]:
         wanted = [state] if isinstance(state, str) else state
         return [ti for ti in self._instances(None) if not wanted or ti.state in wanted]
+
+    task_instances = property(get_task_instances)
 
     def get_task_instance(self, task_id: str, session: object = None, *, map_index: int = -1) -> TaskInstance | None:
         return next((ti for ti in self._instances([task_id]) if ti.map_index == map_index), None)
@@ -121,7 +128,7 @@ class DagRun:
     def _instances(self, task_ids: list[str] | None) -> list[TaskInstance]:
         from tidewheel.authoring.instances import TaskInstance
 
-        return [TaskInstance(view, self) for view in self.host.tasks(self.dag_id, self.run_id, task_ids)]
+        return [TaskInstance.of(view, self) for view in self.host.tasks(self.dag_id, self.run_id, task_ids)]
 
     def earlier(self, state: str | None, limit: int) -> list[DagRun]:
         """The runs dated before this one, the newest first."""

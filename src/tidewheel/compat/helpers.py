@@ -1,12 +1,24 @@
 """Small functions that DAG files and providers import from Airflow."""
 
 import os
+import re
+import secrets
+import string
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import reduce
 from importlib import import_module
+from tempfile import TemporaryDirectory as TemporaryDirectory
 from typing import Any
 
+from tidewheel.authoring import dates
 from tidewheel.authoring.arguments import is_arg_set
 from tidewheel.authoring.calling import determine_kwargs
+from tidewheel.authoring.settings import conf
+
+get, getboolean, getfloat, getint = conf.get, conf.getboolean, conf.getfloat, conf.getint
+getsection, has_option = conf.getsection, conf.has_option
+parse_execution_date = dates.parse
 
 
 def chunks(items: Sequence[Any], chunk_size: int) -> Iterator[Sequence[Any]]:
@@ -79,3 +91,57 @@ def make_kwargs_callable(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def get_hostname() -> str:
     return os.uname().nodename
+
+
+def get_airflow_home() -> str:
+    return os.environ.get("AIRFLOW_HOME", "")
+
+
+def mkdirs(path: str, mode: int) -> None:
+    os.makedirs(path, mode, exist_ok=True)
+
+
+def get_random_string(length: int = 8, choices: str = string.ascii_letters + string.digits) -> str:
+    return "".join(secrets.choice(choices) for _ in range(length))
+
+
+def as_tuple(obj: Any) -> tuple[Any, ...]:
+    return tuple(obj) if is_container(obj) else (obj,)
+
+
+def convert_camel_to_snake(camel_str: str) -> str:
+    return re.sub(r"(?!^)([A-Z]+)", r"_\1", camel_str).lower()
+
+
+def partition(pred: Callable[[Any], bool], iterable: Iterable[Any]) -> tuple[list[Any], list[Any]]:
+    """Those for which it is false, and then the rest."""
+    sides: tuple[list[Any], list[Any]] = ([], [])
+    for item in iterable:
+        sides[bool(pred(item))].append(item)
+    return sides
+
+
+def reduce_in_chunks(fn: Callable[..., Any], iterable: Sequence[Any], initializer: Any, chunk_size: int = 0) -> Any:
+    return reduce(fn, chunks(iterable, chunk_size or len(iterable) or 1), initializer)
+
+
+def date_range(
+    start_date: datetime, end_date: datetime | None = None, num: int | None = None, delta: Any = None
+) -> list[datetime]:
+    """From the start to the end, or so many dates, by a length of time or a cron. A negative `num` counts back."""
+    from croniter import croniter
+
+    def step(date: datetime) -> datetime:
+        backwards = (num or 0) < 0
+        if isinstance(delta, str):
+            firings = croniter(delta, date)
+            return firings.get_prev(datetime) if backwards else firings.get_next(datetime)
+        length: timedelta = abs(delta)
+        return date - length if backwards else date + length
+
+    found: list[datetime] = []
+    date, end = (dates.aware("The date", each) for each in (start_date, end_date or dates.utcnow()))
+    while delta and date and end and (len(found) < abs(num) if num else date <= end):
+        found.append(date)
+        date = step(date)
+    return sorted(found)

@@ -14,7 +14,6 @@ from tidewheel.model.graph import Problem
 
 _REMOVE = "Remove the import, or do without it."
 _INSTEAD = {
-    "subdag": "Use a TaskGroup.",
     "hitl": "Wait with a sensor, or start the rest from a webhook.",
     "watcher": "Schedule the DAG with OnMessage or OnFile.",
     "deadline": "Give a task an sla, or use dagrun_timeout.",

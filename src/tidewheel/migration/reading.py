@@ -14,6 +14,10 @@ from tidewheel.migration.supplies import Supplies, obstacle
 _READS_SECRET = re.compile(r"airflow\..*\.(get_connection|get_connection_from_secrets|get_hook|Connection\.get)")
 _READS_VARIABLE = re.compile(r"(airflow\.(.*\.)?|tidewheel\.)Variable\.get")
 _STARTS_PROGRAM = re.compile(r"subprocess\.(run|call|check_call|check_output|Popen|getoutput)|os\.(system|popen)")
+_SESSIONS = ("Session", "create_session", "provide_session", "NEW_SESSION", "A query for Connection")
+_BY_ID = re.compile(
+    r"\.query\([\w.]*Connection(\.conn_id)?\)\.(filter_by\(conn_id=|(filter|where)\([\w.]*\.conn_id ==)"
+)
 _TAKES_FALLBACK = ("os.getenv", "os.environ.get", "os.environ.setdefault")
 _OPENS_FILE = re.compile(r"open|(read|to)_(csv|parquet|json|excel|pickle|feather)")
 
@@ -100,6 +104,8 @@ class Reader:
                         if isinstance(result, ast.Return) and result.value:
                             script = self._project.text(module, result.value)
                             reading.findings += self._supplies.script(Place(module.file, result.lineno), script)
+        if any(each.name in _SESSIONS for each in reading.findings) and _only_finds_connections(unit):
+            reading.findings = [each for each in reading.findings if each.name not in _SESSIONS]
         return reading
 
     def _import(self, reading: Reading, module: Module, at: Place, name: str, optional: bool) -> None:
@@ -141,3 +147,13 @@ class Reader:
 
 def _last_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def _only_finds_connections(unit: Unit) -> bool:
+    """A session can add a Connection, and find one by its id."""
+    calls = [node for node in unit.module.live(unit.node) if isinstance(node, ast.Call)]
+    names = [_last_name(call.func) for call in calls]
+    by_id = [call for call in calls if _last_name(call.func) in ("filter", "filter_by", "where")]
+    found = sum(bool(_BY_ID.search(ast.unparse(call))) for call in by_id)
+    executes = any(re.search(r"(?i)session(\(\))?\.(execute|scalars?)$", ast.unparse(call.func)) for call in calls)
+    return not executes and found == names.count("query") and bool(found or "Connection" in names)

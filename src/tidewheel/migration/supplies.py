@@ -13,8 +13,9 @@ from tidewheel.model.jobs import SecretKind, Vault
 
 _OBSTACLES = {
     re.compile(
-        r"airflow\.(settings\.(Session|engine|SQL_ALCHEMY_CONN)|utils\.(session|db|db_cleanup)\.\w+"
-        r"|(api\.(client|common)|jobs)\..+|models\.(\w+\.)?(DagModel|DagTag|Log|Pool|TaskFail|SlaMiss|SerializedDagModel))(?![^.])"
+        r"airflow\.(settings\.(Session|engine|SQL_ALCHEMY_CONN)|utils\.(session|db|db_cleanup)\.(?!merge_conn)\w+"
+        r"|(api\.(client|common)|jobs)\.(?!.*\b(trigger_dag|get_task_instance)$).+"
+        r"|models\.(\w+\.)?(DagModel|DagTag|Log|Pool|TaskFail|SlaMiss|SerializedDagModel|clear_task_instances))(?![^.])"
     ): findings.database,
     re.compile(r"airflow\..*\.SubDagOperator"): findings.subdag,
     re.compile(r"airflow\.(.*\.Docker(Swarm)?Operator|.*task\.docker)|docker\.from_env"): findings.docker,

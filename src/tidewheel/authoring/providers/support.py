@@ -1,9 +1,9 @@
 """The small things that provider wheels import."""
 
-import functools
 import inspect
 import sys
 from collections.abc import Callable
+from datetime import datetime
 from functools import cache, cached_property
 from getpass import getuser
 from importlib import import_module
@@ -16,8 +16,8 @@ from tidewheel.authoring import scope
 from tidewheel.authoring.arguments import ArgNotSet
 from tidewheel.authoring.connections import Connection
 from tidewheel.authoring.context import Context, get_current_context
-from tidewheel.authoring.exceptions import AirflowFailException
 from tidewheel.authoring.operator import BaseOperator
+from tidewheel.authoring.runs import DagRun
 from tidewheel.model.jobs import RETURN_VALUE
 
 __all__ = [
@@ -58,9 +58,22 @@ class XCom:
 
     @staticmethod
     def get_one(
-        *, task_id: str, key: str = RETURN_VALUE, dag_id: str | None = None, run_id: str, map_index: int = -1
+        execution_date: datetime | None = None,
+        key: str = RETURN_VALUE,
+        task_id: str | None = None,
+        dag_id: str | None = None,
+        include_prior_dates: bool = False,
+        *,
+        run_id: str | None = None,
+        map_index: int = -1,
     ) -> Any:
-        return get_current_context()["ti"].xcom_pull(task_id, dag_id, key, map_indexes=map_index, run_id=run_id)
+        ti = get_current_context()["ti"]
+        if execution_date:
+            earliest = None if include_prior_dates else execution_date
+            runs = DagRun.find(dag_id or ti.dag_id, execution_start_date=earliest, execution_end_date=execution_date)
+            pulls = (ti.xcom_pull(task_id, dag_id, key, map_indexes=map_index, run_id=run.run_id) for run in runs[::-1])
+            return next((value for value in pulls if value is not None), None)
+        return ti.xcom_pull(task_id, dag_id, key, include_prior_dates, map_indexes=map_index, run_id=run_id)
 
     @staticmethod
     def get_value(*, ti_key: Any, key: str = RETURN_VALUE) -> Any:
@@ -88,19 +101,6 @@ class BaseSecretsBackend:
         if not (text := self.get_conn_value(conn_id)):  # type: ignore[attr-defined]
             return None
         return (Connection.from_json if text.lstrip().startswith("{") else Connection.from_uri)(text, conn_id)
-
-
-def provide_session(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Providers decorate code for Airflow 2 with this, so only a call is refused."""
-
-    @functools.wraps(function)
-    def refuse(*args: Any, **kwargs: Any) -> Any:
-        raise AirflowFailException(
-            f"{function.__qualname__} needs Airflow's metadata database, and Tidewheel has none. "
-            "Use Variable, Connection and the task's context instead."
-        )
-
-    return refuse
 
 
 def iter_namespace(ns: ModuleType) -> Any:
