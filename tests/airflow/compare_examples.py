@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -77,6 +78,10 @@ def record(venv, empty):
     return [row | {"file": files[row["file"]], "date": date} for row in rows if "dag_id" in row]
 
 
+def tell(verdict, dag, reason):
+    print(f"{verdict} {dag['file']}: {dag['dag_id']}: {reason}", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("venv", type=Path, help="a virtual environment with Airflow")
@@ -94,24 +99,23 @@ def main():
         dags = [dag for dag in json.loads(kept.read_text()) if options.only in dag["dag_id"]]
         version = int(dags[0]["airflow"][0])
         checked = tidewheel(version, "check", folder)
-        loaded, compared, agreed = 0, 0, 0
+        loaded, compared = [], []
         for dag in dags:
-            name = f"{dag['file']}: {dag['dag_id']}"
             if fault := shape_fault(dag, checked):
-                print(f"LOAD {name}: {fault}", flush=True)
+                tell("NOT LOADED", dag, fault)
                 continue
-            loaded += 1
-            if options.load_only:
-                continue
+            loaded.append(dag)
             if dag["state"] is None or "random.choice" in (folder / dag["file"]).read_text():
-                print(f"PASS OVER {name}: {dag.get('why', 'it branches at random')}", flush=True)
-                continue
-            compared += 1
-            if fault := run_fault(dag, folder, version):
-                print(f"RUN {name}: {fault}", flush=True)
-            agreed += not fault
-    print(f"{loaded} of {len(dags)} DAGs load with the same tasks and edges ({loaded / len(dags):.0%}).")
-    print(f"{agreed} of the {compared} that were run on both end in the same states.")
+                tell("NOT RUN", dag, dag.get("why", "it branches at random"))
+            elif not options.load_only:
+                compared.append(dag)
+        print(f"{len(loaded)} of {len(dags)} DAGs load with the same tasks and edges.", flush=True)
+        with ThreadPoolExecutor(3) as pool:
+            faults = list(pool.map(lambda dag: run_fault(dag, folder, version), compared))
+    for dag, fault in zip(compared, faults, strict=True):
+        if fault:
+            tell("DIFFERS", dag, fault)
+    print(f"{sum(not fault for fault in faults)} of the {len(compared)} that were run on both end in the same states.")
 
 
 if __name__ == "__main__":
