@@ -32,7 +32,7 @@ def test_it_schedules_reloads_and_takes_files_across_a_restart(project):
     project.hear("note.txt arrived, and no DAG listens")
 
     (project.path / "dags/clock.py").unlink()
-    project.write({"dags/orders.py": "def broken(", "inbox/orders/b.csv": "two"})
+    project.write({"dags/orders.py": "DAG(", "inbox/orders/b.csv": "two"})
     project.hear("error: orders.py:2: SyntaxError")
     project.hear("clock is retired")
     assert project.ended("orders", 2)[1] == ("success", [[1, "orders/b.csv", "two"]])

@@ -21,6 +21,8 @@ class Recorder:
 
     def __init__(self, root: str, place: wire.Place) -> None:
         self._root = root
+        # The working folder links to the project's folders, or as `dags` to the whole.
+        self._alias = place.work if os.path.isdir(f"{root}/dags") else f"{place.work}/dags"
         self._unchanging = (*library_folders(), *_SYSTEM, place.work, os.path.dirname(root))
         self._paths: set[str] = set()
         self._listed: set[str] = set()
@@ -65,6 +67,8 @@ class Recorder:
         if not isinstance(target, str | bytes | os.PathLike):
             return
         path = os.path.abspath(os.fsdecode(target))
+        if f"{path}/".startswith(f"{self._alias}/"):
+            path = self._root + path.removeprefix(self._alias)
         if f"{path}/".startswith(f"{self._root}/"):
             into.add(path[len(self._root) + 1 :])
         elif not f"{path}/".startswith(self._unchanging):

@@ -13,11 +13,13 @@ from functools import cache
 from glob import escape, iglob
 from pathlib import Path
 
+from tidewheel.model import lineage
 from tidewheel.runner import wire
 from tidewheel.runner.child.link import Link
 
 _HARMLESS_THREADS = {"jemalloc_bg_thd\n"}
 """pyarrow's allocator, which copes with a fork."""
+_SET_FOR_EACH_TASK = ("AIRFLOW_CTX_", "TMPDIR", lineage.TRACE)
 _generators: list[random.Random] = []
 
 
@@ -54,7 +56,7 @@ class Baseline:
         new = [name for name in list(sys.modules) if name not in self._modules]
         self._modules = set(sys.modules)
         changed = self._environ.items() ^ os.environ.items()
-        if any(not name.startswith(("AIRFLOW_CTX_", "TMPDIR")) for name, _ in changed):
+        if any(not name.startswith(_SET_FOR_EACH_TASK) for name, _ in changed):
             return ()  # Perhaps for a library to read as it is imported.
         return tuple(name for name in new if self._is_library(name))
 

@@ -49,6 +49,7 @@ class Work:
 
     _loaded: LoadedFile
     _baseline: warming.Baseline
+    _links: dict[str, Path]
 
     def __init__(self) -> None:
         self.has_loaded = False
@@ -89,7 +90,8 @@ class Work:
         runtime.bind(link.port("vault"), link.mask)
         root = Path(order.folder.root)
         _activate(order.folder)
-        _enter(order.place)
+        self._links = folder.home_folders(root)
+        _enter(order.place, self._links)
         if (seconds := _import_timeout()) != wire.IMPORT_TIMEOUT:
             link.tell(wire.Allow(seconds))
         self._baseline = warming.Baseline(order.folder.root)
@@ -108,13 +110,15 @@ class Work:
 
             return wire.Loaded(False, self._baseline.take_imported(), parsed, None, traits_of(self._loaded, root))
         forkable = (
-            not (parsed.volatile or parsed.errors) and _untouched(order.place, here) and self._baseline.forkable()
+            not (parsed.volatile or parsed.errors)
+            and _untouched(order.place, here, self._links)
+            and self._baseline.forkable()
         )
         return wire.Loaded(forkable, self._baseline.take_imported())
 
     def _run(self, order: wire.Run, link: Link) -> wire.Finished:
         if order.place is not None:
-            _enter(order.place)
+            _enter(order.place, self._links)
         runtime.bind(link.port("vault"), link.mask)
         job = order.job
         dag = self._loaded.dags.get(job.run.dag_id)
@@ -129,16 +133,18 @@ class Work:
         return Outcome("failed", message.splitlines()[0])
 
 
-def _enter(place: wire.Place) -> None:
+def _enter(place: wire.Place, links: dict[str, Path]) -> None:
     os.chdir(place.work)
+    for name, target in links.items():
+        os.symlink(target, name)
     os.environ["TMPDIR"] = tempfile.tempdir = place.temp
 
 
-def _untouched(place: wire.Place, here: str) -> bool:
+def _untouched(place: wire.Place, here: str, links: dict[str, Path]) -> bool:
     """Whether a task can be given other folders without missing anything that loading set up."""
     try:
         same = os.getcwd() == here and os.environ.get("TMPDIR") == tempfile.tempdir == place.temp
-        return same and not os.listdir(place.work) and not os.listdir(place.temp)
+        return same and set(os.listdir(place.work)) == links.keys() and not os.listdir(place.temp)
     except OSError:
         return False
 
