@@ -66,9 +66,17 @@ def test_each_job_has_fresh_folders_that_are_removed(bench):
         return os.getcwd(), os.environ['TMPDIR'], found
     """
     for work, temp, found in twice(bench, bench.code(body)):
-        assert found == []
+        assert found == ["dags"]
         assert not os.path.exists(work)
         assert not os.path.exists(temp)
+
+
+@pytest.mark.parametrize(("path", "layout"), [("dags/q.sql", {}), ("include/q.sql", {"dags/other.py": ""})])
+def test_a_relative_path_starts_at_the_project(bench, path, layout):
+    top = f"LOADED, WHOLE = open('{path}').read(), os.path.abspath('{path}')"
+    source = dag_file(f"return [LOADED, open('{path}').read(), open(WHOLE).read()]", top)
+    code = bench.upload({"d.py": source, path.removeprefix("dags/"): "select", **layout})
+    assert twice(bench, code) == [["select"] * 3] * 2
 
 
 def test_a_job_sees_the_environment_as_it_is_now(bench, monkeypatch):

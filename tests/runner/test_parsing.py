@@ -65,6 +65,7 @@ def test_secrets_are_masked_in_problems(bench):
         ("import lib.deep", {"lib/__init__.py": "X = 2"}),
         ("try: import local_settings\nexcept ImportError: pass", {"local_settings.py": ""}),
         (HERE + "(HERE / 'conf/a.json').read_text()", {"conf/a.json": "2"}),
+        ("open('dags/conf/a.json').read()", {"conf/a.json": "2"}),
         (HERE + "list(HERE.glob('conf/*.json'))", {"conf/b.json": "2"}),
         (HERE + "list(HERE.rglob('*.yaml'))", {"conf/new/b.yaml": "2"}),
         (HERE + "(HERE / 'flag').exists()", {"flag": ""}),

@@ -47,6 +47,13 @@ def root_of(path: Path) -> Path:
     return next((each.parent for each in (own, *own.parents) if each.name == "dags"), own)
 
 
+def home_folders(root: Path) -> dict[str, Path]:
+    """What a relative path may start with on Airflow, whose workers run in its home."""
+    if dags_folder(root) == root:
+        return {"dags": root}
+    return {entry.name: root / entry.name for entry in os.scandir(root) if entry.is_dir() and entry.name[0] != "."}
+
+
 def _settings_files(root: Path) -> list[Path]:
     return [root / "config" / "airflow.cfg", root / "airflow.cfg", root / "dags" / "airflow.cfg"]
 

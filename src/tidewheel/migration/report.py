@@ -58,7 +58,10 @@ def _report(parsed: ParsedFile, errors: list[Problem], reader: Reader, of_tasks:
     failed_at = {Place(error.file, error.line) for error in errors}
     readings = reader.file(parsed.file)
     found = [each for reading in readings for each in reading.if_it_fails if each.place in failed_at]
-    found += [*(each for reading in readings for each in reading.findings), *of_tasks, *_met_in_loading(errors)]
+    # A provider is not worth installing for an operator that cannot work.
+    hopeless = {each.place for each in found}
+    found += [*(each for reading in readings for each in reading.findings), *of_tasks]
+    found += [each for each in _met_in_loading(errors) if each.place not in hopeless]
     explained = failed_at <= {each.place for each in found}
     distinct: dict[tuple[str, str], Finding] = {}
     for each in sorted(found, key=lambda each: each.place not in failed_at):
