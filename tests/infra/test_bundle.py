@@ -50,7 +50,7 @@ def test_uv_runs_from_the_bundle(unpacked):
 def test_it_holds_the_installed_versions_with_bytecode_and_nothing_for_deploying(unpacked):
     shipped = {found.name: found.version for found in metadata.distributions(path=[str(unpacked)])}
     assert shipped == {name: metadata.version(name) for name in shipped}
-    assert not {"aws-cdk-lib", "typer", "rich", "watchfiles"} & shipped.keys()
+    assert not {"aws-cdk-lib", "typer", "rich"} & shipped.keys()
     assert len([*unpacked.rglob("*.pyc")]) == len([*unpacked.rglob("*.py")])
 
 

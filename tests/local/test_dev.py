@@ -36,12 +36,15 @@ def test_it_schedules_reloads_and_takes_files_across_a_restart(project):
     project.hear("error: orders.py:2: SyntaxError")
     project.hear("clock is retired")
     assert project.ended("orders", 2)[1] == ("success", [[1, "orders/b.csv", "two"]])
+    project.write({"dags/orders.py": "import helper; DAG", "dags/helper.py": "1 / 0", "inbox/orders/c.csv": ""})
+    project.hear("error: helper.py:2: While loading orders.py")
+    assert project.ended("orders", 3)[2] == ("success", [[1, "orders/c.csv", ""]])
     assert project.stop() == 0
 
     project.write({"dags/orders.py": ORDERS % 2, "inbox/orders/b.csv": "again"})
     project.dev()
-    assert project.ended("orders", 3)[2:] == [("success", [[2, "orders/b.csv", "again"]])]
-    assert len(project.json("dags", "list-runs", "orders")) == 3
+    assert project.ended("orders", 4)[3:] == [("success", [[2, "orders/b.csv", "again"]])]
+    assert len(project.json("dags", "list-runs", "orders")) == 4
 
 
 def test_kill_9_loses_nothing(project):

@@ -19,7 +19,8 @@ def merged(world: World, current: Manifest, parsed: Parsed, revisions: dict[str,
     now = world.now()
     graphs, duplicates = unique(parsed, current.entries)
     errors = (*(error for file in parsed.files for error in file.errors), *duplicates)
-    broken = {error.file for error in errors}
+    # Not the files that the errors name, which may be helpers or settings.
+    broken = {file.file for file in parsed.files if file.errors} | {each.file for each in duplicates}
 
     encoded = {dag_id: pack(graph) for dag_id, graph in graphs.items()}
     prints = {dag_id: hashlib.sha256(data).hexdigest()[:16] for dag_id, data in encoded.items()}

@@ -1,12 +1,22 @@
 """A directory as the DAG folder."""
 
 import os
+import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from tidewheel import limits
 from tidewheel.runner.walking import walk
+
+_SAVING_SECONDS = 2
+
+
+def _saved(path: Path) -> bytes:
+    """Saving empties a file first. Loaded at that moment, it would retire its DAGs."""
+    while not (content := path.read_bytes()) and abs(time.time() - path.stat().st_mtime) < _SAVING_SECONDS:
+        time.sleep(0.02)
+    return content
 
 
 def revision(stat: os.stat_result) -> str:
@@ -30,7 +40,7 @@ class FolderSource:
         files = {}
         for path in revisions:
             with suppress(FileNotFoundError, PermissionError):
-                files[path] = (self._root / path).read_bytes()
+                files[path] = _saved(self._root / path)
         return files
 
     def write(self, path: str, data: bytes | None) -> None:
