@@ -105,7 +105,7 @@ def main():
                 tell("NOT LOADED", dag, fault)
                 continue
             loaded.append(dag)
-            if dag["state"] is None or "random.choice" in (folder / dag["file"]).read_text():
+            if dag["state"] is None or "random.choice(" in (folder / dag["file"]).read_text():
                 tell("NOT RUN", dag, dag.get("why", "it branches at random"))
             elif not options.load_only:
                 compared.append(dag)

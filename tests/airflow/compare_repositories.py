@@ -11,7 +11,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -96,8 +95,7 @@ def main():
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the answers; Airflow's are reused")
     parser.add_argument("--only", default="", help="a regular expression for the projects' paths")
     options = parser.parse_args()
-    if [name for _, name in socket.if_nameindex() if name.startswith(("e", "w")) and not name.startswith("erspan")]:
-        parser.error("The network is not cut off. Run this under `unshare -rn`.")
+    real.require_no_network()
     top, kept = options.checkouts.absolute(), options.keep.absolute()
     kept.mkdir(exist_ok=True)
     found = [project for checkout in sorted(top.iterdir()) for project in projects(checkout)]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -15,6 +16,11 @@ NO_AWS = {
     "AWS_MAX_ATTEMPTS": "1",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+
+
+def require_no_network():
+    if any(name.startswith(("en", "eth", "wl")) for _, name in socket.if_nameindex()):
+        raise SystemExit("This runs other people's code. Cut the network off first, with `unshare -n`.")
 
 
 def run_script(venv, script, *arguments, **settings):

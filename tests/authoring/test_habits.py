@@ -1,10 +1,15 @@
 """What DAG repositories commonly do, beyond what Airflow's manual shows."""
 
+import os
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tidewheel import DAG, BashOperator, Connection, task
+from tidewheel.compat import folder
+from tidewheel.compat.loading import load_file
 
 DAY = datetime(2024, 1, 2, tzinfo=UTC)
 
@@ -120,3 +125,36 @@ def test_a_callback_reads_what_alerts_often_quote(tidewheel):
         BashOperator(task_id="t", bash_command="false", retries=1, on_retry_callback=alert, on_failure_callback=alert)
     tidewheel.run(dag)
     assert seen == [(1, True, True), (2, False, True)]
+
+
+def test_a_folder_in_airflows_home_may_be_put_on_the_path(write):
+    source = "import sys; sys.path[:0] = ['/opt/airflow/src', '/usr/local/airflow/dags/lib/']; import load, tidy"
+    root = write({"dags/d.py": source, "src/load.py": "", "dags/lib/tidy.py": ""})
+    folder.activate(root)
+    assert load_file(root, "dags/d.py").parsed.errors == ()
+
+
+def test_a_project_that_imports_itself_by_name_is_told_to_go_up(write):
+    root = write({"shop/dags/d.py": "import shop.helpers", "shop/helpers.py": ""}) / "shop"
+    assert "the folder above it" in load_file(root, "dags/d.py").parsed.errors[0].message
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_factory_reads_airflows_defaults(parse, version):
+    source = """
+        from airflow.configuration import conf
+        view, catchup = conf.get("webserver", "dag_default_view"), conf.getboolean("scheduler", "catchup_by_default")
+        dag = DAG("d", schedule="@daily", start_date=datetime(2024, 1, 1), default_view=view, catchup=catchup)
+    """
+    assert parse(source, airflow_version=version).graphs[0].profile.schedule.catchup is (version == 2)
+
+
+def test_what_libraries_import(tmp_path):
+    from airflow.utils.process_utils import patch_environ
+    from airflow.utils.python_virtualenv import prepare_virtualenv
+
+    with patch_environ({"STAGE_OF_TEST": "live"}):
+        python = prepare_virtualenv(str(tmp_path / "venv"), sys.executable, False)
+        code = "import os, sys; print(sys.prefix, os.environ['STAGE_OF_TEST'])"
+        assert subprocess.check_output([python, "-c", code], text=True) == f"{tmp_path}/venv live\n"
+    assert "STAGE_OF_TEST" not in os.environ

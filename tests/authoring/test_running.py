@@ -1,5 +1,6 @@
 """What tasks do at run time, beyond the recorded cases."""
 
+import json
 import os
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -253,3 +254,12 @@ def test_an_xcom_from_a_callback_is_not_lost_in_silence(tidewheel):
         EmptyOperator(task_id="t", on_success_callback=lambda context: context["ti"].xcom_push("k", 1))
     assert tidewheel.run(dag).state == "success"
     assert ["Push it from the task" in alert.text for alert in tidewheel.alerts] == [True]
+
+
+def test_a_bash_task_may_have_several_outputs(tidewheel):
+    with DAG("outputs", schedule=None) as dag:
+        stats = task.bash(
+            lambda: """echo '{"n": 1}'""", task_id="a", multiple_outputs=True, output_processor=json.loads
+        )()
+        task(lambda n: n + 1, task_id="b")(stats["n"])
+    assert tidewheel.run(dag).results["b"] == 2

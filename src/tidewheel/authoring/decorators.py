@@ -58,7 +58,10 @@ class _BashDecoratedOperator(DecoratedOperator, BashOperator):
     template_fields: Sequence[str] = (*CallsPython.template_fields, *BashOperator.template_fields)
 
     def __init__(self, **kwargs: Any) -> None:
-        kwargs.update(bash_command=None, multiple_outputs=False)
+        kwargs["bash_command"] = None
+        if not kwargs.get("output_processor"):
+            # The result is then one line of text.
+            kwargs["multiple_outputs"] = False
         super().__init__(**kwargs)
 
     def execute(self, context: Context) -> Any:
