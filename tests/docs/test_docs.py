@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import typer
 
+from tidewheel import limits
 from tidewheel.cli.app import app
 from tidewheel.local import oneshot
 
@@ -75,3 +76,10 @@ def test_links_and_paths_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_page_of_limits_has_each_value():
+    stated = set(re.findall(r"\d[\d,]*\d|\d", (ROOT / "docs/limits.md").read_text()))
+    for name, value in vars(limits).items():
+        if name.isupper() and name not in ("KB", "MB"):
+            assert f"{value // limits.MB if name.endswith('_BYTES') else value:,}" in stated, name
