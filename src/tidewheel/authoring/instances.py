@@ -70,7 +70,7 @@ class TaskInstance:
         views = runs[-1].host.tasks(task.dag_id, runs[-1].run_id, [task.task_id])
         unborn = TaskView(task.task_id, map_index, TaskState.NONE, 0, 0)
         self._adopt(next((view for view in views if view.map_index == map_index), unborn), runs[-1])
-        self.task = task
+        self.task: Any = task
 
     @classmethod
     def of(cls, view: TaskView, run: DagRun) -> Self:
@@ -85,7 +85,7 @@ class TaskInstance:
         self.state = None if view.state is TaskState.NONE else view.state
         self.try_number, self.max_tries = view.tries, view.max_tries
         self.start_date, self.end_date = view.started_at, view.ended_at
-        self.task: Any = run.dag.task_dict.get(view.task_id)
+        self.task = run.dag.task_dict.get(view.task_id)
         self.pushed: dict[str, str] = {}
         self.run_dir: RunDir | None = None
         """Set once the task has asked for it."""
