@@ -22,6 +22,7 @@ from airflow.operators.python import PythonOperator
 HELPERS = {
     "requirements.txt": "--no-index\n-f wheels\nleaf",
     **wheel("leaf", scripts="rake = leaf:main"),
+    "scripts/tidy_up.py": "",
     "bin/jq": "#!/bin/sh",
     "dags/scripts/load.sh": "set -e\npsql -c 'select {{ var.value.in_script }}'",
     "dags/common/__init__.py": "from .alerts import notify, harmless",
@@ -114,6 +115,7 @@ CASES = {
         "command:wget",
     ),
     "home": ("SQL = '/opt/airflow/dags/q.sql'", "cannot", "home:/opt/airflow/dags/q.sql"),
+    "home_on_the_import_path": ("import sys\nsys.path.append('/opt/airflow/scripts')\nimport tidy_up", "runs", ""),
     "home_as_a_fallback": ("'''See /opt/airflow.'''\nos.getenv('AIRFLOW_HOME', '/opt/airflow')", "runs", ""),
     "handoff": (
         """

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -14,13 +13,10 @@ from jinja2.sandbox import SandboxedEnvironment, is_internal_attribute
 
 from tidewheel.authoring import insertions, macros
 from tidewheel.authoring.exceptions import AirflowException
-from tidewheel.authoring.settings import conf
+from tidewheel.authoring.settings import USUAL_HOME, conf
 
 if TYPE_CHECKING:
     from tidewheel.authoring.dag import DAG
-
-_USUAL_HOME = re.compile(r"^/(?:opt|usr/local|home/airflow|root)/airflow(?:/|$)")
-"""Where Airflow's image, MWAA and Astronomer keep the project."""
 
 
 class _Text(SandboxedEnvironment):
@@ -49,7 +45,7 @@ def environment(dag: DAG | None, native: bool) -> jinja2.Environment:
     folders = [dag.folder] if dag else []
     for path in map(os.fspath, dag.template_searchpath if dag else ()):
         # A task's working folder is empty, so a relative path means the project's or the DAG's.
-        paths = (path, inner := _USUAL_HOME.sub("", path), inner.removeprefix("dags/") if inner != "dags" else "")
+        paths = (path, inner := USUAL_HOME.sub("", path), inner.removeprefix("dags/") if inner != "dags" else "")
         bases = (os.environ.get("AIRFLOW_HOME", ""), conf.get("core", "dags_folder", ""), folders[0])
         folders += dict.fromkeys(os.path.join(base, each) for each in paths for base in bases)
     options: dict[str, Any] = {

@@ -4,12 +4,15 @@ import configparser
 import json
 import os
 import pkgutil
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
 from tidewheel.authoring.exceptions import AirflowConfigException
 
+USUAL_HOME = re.compile(r"^/(?:opt|usr/local|home/airflow|root)/airflow(?:/|$)")
+"""Where Airflow's image, MWAA and Astronomer keep the project."""
 _REQUIRED: Any = object()
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _DEFAULTS = {
@@ -38,6 +41,19 @@ _DEFAULTS = {
     ("webserver", "base_url"): "http://localhost:8080",
 }
 
+_UNUSED = {
+    ("core", "dag_concurrency"): "16",
+    ("core", "dagbag_import_timeout"): "30",
+    ("core", "dags_are_paused_at_creation"): "False",
+    ("core", "load_examples"): "False",
+    ("core", "parallelism"): "32",
+    ("webserver", "dag_default_view"): "grid",
+    ("webserver", "dag_orientation"): "LR",
+    ("webserver", "default_ui_timezone"): "UTC",
+    ("webserver", "web_server_port"): "8080",
+}
+"""For code that reads one of Airflow's settings and gives no fallback, as DAG factories do."""
+
 
 class Settings:
     def __init__(self) -> None:
@@ -64,6 +80,9 @@ class Settings:
 
     def _read(self, section: str, key: str, fallback: Any, convert: Callable[[str], Any], kind: str) -> Any:
         value = self._find(section, key)
+        if value is None and fallback is _REQUIRED:
+            is_catchup = (section, key) == ("scheduler", "catchup_by_default")
+            value = str(self.airflow_version == 2) if is_catchup else _UNUSED.get((section, key))
         if value is None or (not value and convert is not str and fallback is not _REQUIRED):
             if fallback is _REQUIRED:
                 raise AirflowConfigException(f"The setting [{section}] {key} has no value. Add it to airflow.cfg.")

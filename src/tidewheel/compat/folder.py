@@ -2,18 +2,20 @@
 
 import hashlib
 import os
+import pkgutil
 import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import invalidate_caches
+from importlib.abc import PathEntryFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 
 from tidewheel import limits
 from tidewheel.authoring.exceptions import AirflowConfigException
-from tidewheel.authoring.settings import Settings, conf
+from tidewheel.authoring.settings import USUAL_HOME, Settings, conf
 from tidewheel.compat import hook
 from tidewheel.compat.ignoring import Rule, is_ignored, read_rules
 
@@ -136,6 +138,29 @@ class _DagsPackage:
 _dags_package = _DagsPackage()
 
 
+def in_project(root: Path, path: str) -> Path | None:
+    """Where a path under Airflow's usual home lies here."""
+    if not (home := USUAL_HOME.match(path)):
+        return None
+    first, _, rest = path[home.end() :].partition("/")
+    return (dags_folder(root) if first == "dags" else root / first) / rest
+
+
+class _HomeOnPath:
+    """Makes `sys.path.append("/opt/airflow/scripts")` mean the project's `scripts/`."""
+
+    root = Path()
+
+    def __call__(self, entry: str) -> PathEntryFinder:
+        place = in_project(self.root, entry)
+        if place and not USUAL_HOME.match(str(place)) and (finder := pkgutil.get_importer(str(place))):
+            return finder
+        raise ImportError(entry)
+
+
+_home_on_path = _HomeOnPath()
+
+
 def activate(root: Path) -> None:
     """Make this process see the folder as Airflow would."""
     hook.install()
@@ -161,6 +186,8 @@ def activate(root: Path) -> None:
     _dags_package.folder = dags
     if _dags_package not in sys.meta_path:
         sys.meta_path.append(_dags_package)
+        sys.path_hooks.append(_home_on_path)
+    _home_on_path.root = root
 
     commands = [str(path / "bin") for path in (root, dags, *plugins) if (path / "bin").is_dir()]
     os.environ["PATH"] = os.pathsep.join(dict.fromkeys([*commands, *os.get_exec_path()]))

@@ -28,6 +28,8 @@ def explain(error: BaseException, root: Path, file: str) -> Problem:
     ours = [(str(Path(name).relative_to(root)), line) for name, line in places if is_users(name, root)]
     where, line = ours[-1] if ours else (file, None)
     message = _message(error)
+    if isinstance(error, ModuleNotFoundError) and error.name == root.name:
+        message = f"There is no module {root.name!r} within {root.name}/. Name or upload the folder above it."
     if where != file:
         entry = next((f", line {at}" for name, at in reversed(ours) if name == file), "")
         message = f"While loading {file}{entry}: {message}"

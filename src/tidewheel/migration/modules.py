@@ -26,6 +26,7 @@ class Module:
         self.aliases: dict[str, str] = {}
         """The full name of each that is imported."""
         self.stars: list[str] = []
+        self.changes_path = b"sys.path" in source
         self.optional: set[ast.AST] = set()
         """Imports whose failure the file is ready for."""
         self.starting_at: dict[int, Definition | ast.Lambda] = {}

@@ -52,9 +52,20 @@ class Project:
         return self._by_name[name]
 
     def namesakes(self, top: str, near: str) -> list[Module]:
-        """The module as it would be found if `sys.path` had been given the importing file's folder, or one above."""
-        files = (str(folder / name) for folder in Path(near).parents for name in (f"{top}.py", f"{top}/__init__.py"))
-        return [self.file(file) for file in files if (self.root / file).is_file()][:1]
+        """The module as it would be found if `sys.path` had been given a folder above the importing file.
+
+        Any folder near the top will do if the file does change `sys.path`.
+        """
+        folders = [self.root / folder for folder in Path(near).parents]
+        if near in self._by_file and self._by_file[near].changes_path:
+            folders += [*self.root.glob("[!.]*/"), *self.root.glob("[!.]*/*/")]
+        for folder in folders:
+            for path in (folder / f"{top}.py", folder / top / "__init__.py"):
+                if path.is_file():
+                    return [self.file(str(path.relative_to(self.root)))]
+            if _holds_code(folder / top):
+                return [Module(top, top, b"")]
+        return []
 
     def path_to(self, name: str) -> Iterator[Module]:
         """The user's modules that importing this name executes."""

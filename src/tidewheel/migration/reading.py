@@ -97,6 +97,10 @@ class Reader:
                     reading.findings += self._supplies.text(at, text)
                 case ast.Call(function, arguments) if module.dotted(function) in _TAKES_FALLBACK:
                     passed.update(arguments)
+                case ast.Call(function) if module.dotted(function).startswith("sys.path."):
+                    passed.update(ast.walk(node))
+                case ast.Compare(comparators=[other]) if module.dotted(other) == "sys.path":
+                    passed.update(ast.walk(node))
                 case ast.Call():
                     reading.findings += self._call(module, at, node)
                 case ast.FunctionDef() if any("task.bash" in ast.unparse(each) for each in node.decorator_list):

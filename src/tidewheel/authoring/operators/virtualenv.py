@@ -153,7 +153,7 @@ class PythonVirtualenvOperator(_InOtherPython):
 
     def interpreter(self, folder: Path) -> str:
         venv, lines = folder / "venv", list(self.requirements)
-        _uv("venv", "--quiet", "--no-project", "--python", str(self.python_version or sys.executable), str(venv))
+        run_uv("venv", "--quiet", "--no-project", "--python", str(self.python_version or sys.executable), str(venv))
         python = str(venv / "bin" / "python")
         if self.serializer != "pickle":
             lines.append(self.serializer)
@@ -170,7 +170,7 @@ class PythonVirtualenvOperator(_InOtherPython):
                     "".join(f"{name} ; sys_platform == 'never'\n" for name in _AIRFLOW)
                 )
                 options += ["--override", str(folder / "excluded.txt")]
-            _uv("pip", "install", "--python", python, "--requirements", str(folder / "requirements.txt"), *options)
+            run_uv("pip", "install", "--python", python, "--requirements", str(folder / "requirements.txt"), *options)
         if self._borrows:
             (packages,) = venv.glob("lib/*/site-packages")
             path = [entry for entry in sys.path if entry]
@@ -178,7 +178,7 @@ class PythonVirtualenvOperator(_InOtherPython):
         return python
 
 
-def _uv(*arguments: str) -> None:
+def run_uv(*arguments: str) -> None:
     import uv
 
     env = os.environ | {"NO_COLOR": "1"}
