@@ -59,16 +59,15 @@ def on_airflow(venv, found, kept):
     return [json.loads(line) for line in output.read_text().splitlines()]
 
 
-def on_tidewheel(project, kept):
+def on_tidewheel(project, path="."):
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, Path(project["root"]).name)
         shutil.copytree(project["root"], copy, symlinks=True, ignore=shutil.ignore_patterns("requirements.txt", ".git"))
-        command = [sys.executable, "-m", "tidewheel", "check", copy, "--json"]
+        command = [sys.executable, "-m", "tidewheel", "check", copy / path, "--json"]
         environment = {"PATH": os.environ["PATH"], "HOME": scratch} | project["environment"]
         done = subprocess.run(command, env=environment, cwd=scratch, capture_output=True, text=True)
     if not done.stdout:
         raise SystemExit(f"tidewheel check failed on {project['root']}:\n{done.stderr}")
-    (kept / f"check{project['root'].replace('/', '_')}.json").write_text(done.stdout)
     return json.loads(done.stdout)
 
 
@@ -109,9 +108,13 @@ def main():
                 loaded[row["root"]][row["file"]] = row
     counted, same = Counter(), Counter()
     for project in (each for each in found if re.search(options.only, each["root"])):
-        checked, place = on_tidewheel(project, kept), Path(project["root"]).relative_to(top)
+        checked, place = on_tidewheel(project), Path(project["root"]).relative_to(top)
+        (kept / f"check{project['root'].replace('/', '_')}.json").write_text(json.dumps(checked))
         for file, theirs in loaded[project["root"]].items():
-            if difference := fault(theirs, checked):
+            if (difference := fault(theirs, checked)) and "is already used in" in difference:
+                # Airflow had the file alone, and so without another version of its DAG.
+                difference = fault(theirs, on_tidewheel(project, file))
+            if difference:
                 print(f"{place / file}: {difference}", flush=True)
             counted[place.parts[0]] += 1
             same[place.parts[0]] += not difference

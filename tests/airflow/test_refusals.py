@@ -11,6 +11,8 @@ SOURCES = {
     "from airflow.sdk import DeadlineAlert": "dagrun_timeout",
     "from airflow.utils.session import create_session; create_session().query(DAG)": "metadata database",
     "from airflow.models import DagModel; DagModel.get_dagmodel('d')": "metadata database",
+    "from airflow.providers.http.hooks.gone import GoneHook": "pin a release",
+    "from airflow.providers.http.hooks.http import HtpHook": "Did you mean 'HttpHook'",
     "from airflow.sdk import result": "Remove",
     "d = DAG('d', schedule='@continuous')": "cron",
     "d = DAG('d', schedule=type('Mine', (BaseTimetable,), {})())": "custom timetable",

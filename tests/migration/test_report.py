@@ -44,6 +44,7 @@ HELPERS = {
 CASES = {
     "plain": ("BashOperator(task_id='t', bash_command='echo a | sed s/a/b/; rake; jq .')", "runs", ""),
     "top_import": ("import sklearn_absent", "needs", "package:sklearn-absent"),
+    "import_by_a_library": ("__import__('jwt_absent')", "needs", "package:jwt-absent"),
     "late_import": ("def f():\n  import cv2, leaf, json, boto3", "needs", "package:opencv-python-headless"),
     "only_on_this_machine": ("import hypothesis", "needs", "package:hypothesis"),
     "provider": (

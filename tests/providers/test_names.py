@@ -7,6 +7,7 @@ import pytest
 from tests import servers
 
 import tidewheel as tw
+from tidewheel.authoring.connections import WithPassword
 from tidewheel.compat import DEFAULT_PROVIDERS, hook
 
 NOT_INSTALLED = ("mysql", "sftp", "slack", "snowflake", "ssh", "cncf")
@@ -83,6 +84,21 @@ def test_an_old_argument_reaches_its_successor():
     from airflow.providers.amazon.aws.operators.athena import AWSAthenaOperator
 
     assert AWSAthenaOperator(task_id="t", query="", max_tries=7).max_polling_attempts == 7
+
+
+def test_old_arguments_of_waiters_are_converted_or_dropped():
+    from airflow.providers.amazon.aws.operators.ecs import EcsDeregisterTaskDefinitionOperator
+    from airflow.providers.amazon.aws.operators.emr import EmrCreateJobFlowOperator
+
+    flow = EmrCreateJobFlowOperator(task_id="t", waiter_countdown=600, waiter_check_interval_seconds=30)
+    assert (flow.waiter_delay, flow.waiter_max_attempts) == (30, 20)
+    EcsDeregisterTaskDefinitionOperator(task_id="t", task_definition="d", wait_for_completion=True)
+
+
+def test_a_token_that_a_dag_gives_replaces_a_connections_password(monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_CHAT", "http://:stored-token@chat.example")
+    found = [tw.BaseHook.get_connection(WithPassword(base, "given-token")) for base in ("chat", None)]
+    assert [(each.host, each.password) for each in found] == [("chat.example", "given-token"), (None, "given-token")]
 
 
 def test_a_connection_of_an_unknown_type_names_the_package(bench):

@@ -26,6 +26,19 @@ class _IdColumn:
         return HasId(conn_id)
 
 
+class WithPassword(str):
+    """The id of a Connection, if there is one, with a password to use in place of its own."""
+
+    base: str | None
+    password: str
+
+    def __new__(cls, base: str | None = None, password: str = "") -> Self:
+        made = super().__new__(cls, base or "unnamed")
+        made.base, made.password = base, password
+        mask_secret(password)
+        return made
+
+
 class Connection:
     EXTRA_KEY = "__extra__"
     conn_id: Any = _IdColumn()
@@ -90,6 +103,10 @@ class Connection:
 
     @classmethod
     def get(cls, conn_id: str) -> Self:
+        if isinstance(conn_id, WithPassword):
+            found = cls.get(conn_id.base) if conn_id.base else cls(conn_id)
+            found.password = conn_id.password
+            return found
         text = runtime.read("connection", conn_id) if conn_id else None
         if text is None:
             raise AirflowNotFoundException(

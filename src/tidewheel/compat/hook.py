@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tidewheel.compat import DEFAULT_PROVIDERS, successors
+from tidewheel.compat import DEFAULT_PROVIDERS, old_arguments
 
 _PROVIDERS = "airflow.providers"
 Source = tuple[str, str]
@@ -79,7 +79,7 @@ class _ProviderLoader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        successors.adapt(module)
+        old_arguments.adapt(module)
         names, own = table().get(module.__name__, {}), vars(module).get("__getattr__")
 
         def former(name: str) -> Any:
@@ -94,7 +94,7 @@ class _ProviderLoader(SourceFileLoader):
 
 class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        adapted = name.removeprefix(_PROVIDERS + ".") in successors.ADAPTED
+        adapted = name.removeprefix(_PROVIDERS + ".") in old_arguments.ADAPTED
         if not name.startswith("airflow") or not (adapted or name in table()):
             return None
         is_provider = name.startswith(_PROVIDERS + ".") and name.split(".")[2] != "standard"

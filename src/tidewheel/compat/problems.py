@@ -1,6 +1,7 @@
 """Explaining why a file did not load: the user's file and line, and what to do."""
 
 import re
+import sys
 import traceback
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tidewheel.errors import TidewheelError
 from tidewheel.model.graph import Problem
 
 _REMOVE = "Remove the import, or do without it."
+_OTHER_RELEASE = "Use its successor, or pin a release of the provider that has it in requirements.txt."
 _INSTEAD = {
     "hitl": "Wait with a sensor, or start the rest from a webhook.",
     "watcher": "Schedule the DAG with OnMessage or OnFile.",
@@ -27,13 +29,13 @@ def explain(error: BaseException, root: Path, file: str) -> Problem:
         places.append((error.filename, error.lineno or 1))
     ours = [(str(Path(name).relative_to(root)), line) for name, line in places if is_users(name, root)]
     where, line = ours[-1] if ours else (file, None)
-    message = _message(error)
+    message = redact(_message(error))
     if isinstance(error, ModuleNotFoundError) and error.name == root.name:
         message = f"There is no module {root.name!r} within {root.name}/. Name or upload the folder above it."
     if where != file:
         entry = next((f", line {at}" for name, at in reversed(ours) if name == file), "")
         message = f"While loading {file}{entry}: {message}"
-    return Problem(where, line, redact(message))
+    return Problem(where, line, message)
 
 
 def is_users(filename: str, root: Path) -> bool:
@@ -53,6 +55,11 @@ def _message(error: BaseException) -> str:
             return _missing_module(whole[0] if whole and module.startswith("airflow.providers.") else module)
         case ImportError(name=str(module)) if module in hook.table() and (name := re.search(r"'(\w+)'", str(error))):
             return _missing_name(module, name[1])
+        case ImportError(name=str(module)) if module in sys.modules and (
+            name := re.match(r"cannot import name '(\w+)'", str(error))
+        ):
+            remedy = _OTHER_RELEASE if module.startswith("airflow.providers.") else "Check the name, and the release."
+            return f"{module} has no {name[1]}. {scope.suggestion(name[1], dir(sys.modules[module]), remedy, 0.85)}"
         case AirflowException() | TidewheelError() if str(error).endswith((".", "?")):
             return str(error)
         case NameError(name=str(name)):
@@ -70,7 +77,11 @@ def _missing_module(module: str) -> str:
     if parts[0] != "airflow":
         return f"There is no module {module!r}. Add its package to requirements.txt, or its file to the DAG folder."
     if len(parts) > 2 and parts[1] == "providers" and parts[2] != "standard":
-        return f"There is no module {module!r}. Add {provider_package(module)} to requirements.txt."
+        package = provider_package(module)
+        # Old names are served under a provider that is not installed too, by modules that have no file.
+        if getattr(sys.modules.get(package.removeprefix("apache-").replace("-", ".")), "__file__", None):
+            return f"The installed {package} has no module {module!r}. {_OTHER_RELEASE}"
+        return f"There is no module {module!r}. Add {package} to requirements.txt."
     return f"Tidewheel has no {module}. {_instead(module) or scope.suggestion(module, hook.table(), _REMOVE, 0.92)}"
 
 

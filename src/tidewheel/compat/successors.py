@@ -1,15 +1,10 @@
-"""Provider classes and arguments that have been removed, on top of what replaced them.
+"""Provider classes that have been removed, on top of what replaced them.
 
 A class is made when it is first asked for, since its successor's provider may not be installed.
 """
 
-import functools
 import inspect
-import sys
-from collections.abc import Callable
-from importlib.util import find_spec
 from pkgutil import resolve_name
-from types import ModuleType
 from typing import Any
 
 _SQL_OPERATORS = {
@@ -28,44 +23,6 @@ _HOOK_ARGUMENTS = {
     "PostgresOperator": ("runtime_parameters",),
     "SnowflakeOperator": ("warehouse", "database", "role", "schema", "authenticator", "session_parameters"),
 }
-_RENAMED_ARGUMENTS = {
-    "amazon.aws.operators.athena": {"AthenaOperator": {"max_tries": "max_polling_attempts"}},
-    "amazon.aws.operators.batch": {"BatchOperator": {"overrides": "container_overrides"}},
-    "amazon.aws.operators.ecs": {"EcsRunTaskOperator": {"region": "region_name"}},
-    "amazon.aws.operators.emr": {"EmrContainerOperator": {"max_tries": "max_polling_attempts"}},
-    "amazon.aws.operators.redshift_data": {
-        "RedshiftDataOperator": {"await_result": "wait_for_completion", "region": "region_name"}
-    },
-    "postgres.hooks.postgres": {"PostgresHook": {"schema": "database"}},
-    "slack.hooks.slack_webhook": {"SlackWebhookHook": {"http_conn_id": "slack_webhook_conn_id"}},
-    "slack.operators.slack_webhook": {"SlackWebhookOperator": {"http_conn_id": "slack_webhook_conn_id"}},
-    "sftp.hooks.sftp": {"SFTPHook": {"ftp_conn_id": "ssh_conn_id"}},
-    "ssh.hooks.ssh": {"SSHHook": {"timeout": "conn_timeout"}},
-    "ssh.operators.ssh": {"SSHOperator": {"timeout": "conn_timeout"}},
-}
-"""By module within `airflow.providers`, and class."""
-_MYSQL = "mysql.hooks.mysql"
-ADAPTED = {*_RENAMED_ARGUMENTS, _MYSQL}
-
-
-def adapt(module: ModuleType) -> None:
-    path = module.__name__.removeprefix("airflow.providers.")
-    if path == _MYSQL and "MySQLdb" not in sys.modules and not find_spec("MySQLdb") and find_spec("pymysql"):
-        resolve_name("pymysql.install_as_MySQLdb")()
-    for name, renames in _RENAMED_ARGUMENTS.get(path, {}).items():
-        if cls := vars(module).get(name):
-            cls.__init__ = _renaming(cls.__init__, renames)
-
-
-def _renaming(init: Callable[..., None], renames: dict[str, str]) -> Callable[..., None]:
-    # A release that is pinned in requirements.txt may still have the old name.
-    gone = renames.keys() - inspect.signature(init).parameters.keys()
-
-    @functools.wraps(init)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
-        init(self, *args, **{renames[name] if name in gone else name: value for name, value in kwargs.items()})
-
-    return wrapper
 
 
 def _sql_operator(name: str) -> type:

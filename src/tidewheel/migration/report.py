@@ -47,12 +47,14 @@ def review(root: Path, inspection: Inspection, duplicates: Sequence[Problem], va
             errors = [*parsed.errors, *(each for each in duplicates if each.file == parsed.file)]
             traits = inspection.traits[parsed.file]
             of_tasks = [each for graph in parsed.graphs for each in tasks.review(graph, traits, reader, supplies)]
-            reports.append(_report(parsed, errors, reader, of_tasks))
+            reports.append(_report(parsed, errors, reader, supplies, of_tasks))
     # Helpers are loaded too, if they mention Airflow. They are reported through the files that use them.
     return [report for report in reports if report]
 
 
-def _report(parsed: ParsedFile, errors: list[Problem], reader: Reader, of_tasks: list[Finding]) -> FileReport | None:
+def _report(
+    parsed: ParsedFile, errors: list[Problem], reader: Reader, supplies: Supplies, of_tasks: list[Finding]
+) -> FileReport | None:
     if not parsed.graphs and not errors:
         return None
     failed_at = {Place(error.file, error.line) for error in errors}
@@ -62,6 +64,11 @@ def _report(parsed: ParsedFile, errors: list[Problem], reader: Reader, of_tasks:
     hopeless = {each.place for each in found}
     found += [*(each for reading in readings for each in reading.findings), *of_tasks]
     found += [each for each in _met_in_loading(errors) if each.place not in hopeless]
+    for error in errors:
+        # A library may count on a package that comes with Airflow.
+        at, absent = Place(error.file, error.line), re.search(r"no module '([\w.]+)'\. Add its package", error.message)
+        if absent and all(each.place != at for each in found):
+            found += supplies.module(at, absent[1])
     explained = failed_at <= {each.place for each in found}
     distinct: dict[tuple[str, str], Finding] = {}
     for each in sorted(found, key=lambda each: each.place not in failed_at):

@@ -14,7 +14,7 @@ from tidewheel.model.jobs import SecretKind, Vault
 _OBSTACLES = {
     re.compile(
         r"airflow\.(settings\.(Session|engine|SQL_ALCHEMY_CONN)|utils\.(session|db|db_cleanup)\.(?!merge_conn)\w+"
-        r"|(api\.(client|common)|jobs)\.(?!.*\b(trigger_dag|get_task_instance)$).+"
+        r"|(api\.(client|common)|jobs)\.(?!.*\b(trigger_dag|get_task_instance)$)([a-z_]+\.)*\w+"
         r"|models\.(\w+\.)?(DagModel|DagTag|Log|Pool|TaskFail|SlaMiss|SerializedDagModel|clear_task_instances))(?![^.])"
     ): findings.database,
     re.compile(r"airflow\..*\.SubDagOperator"): findings.subdag,
