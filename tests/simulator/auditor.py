@@ -49,7 +49,7 @@ class Auditor:
             assert all(after.get(name) == before[name] for name in ("start", "end") if name in before), "a time moved"
             assert old.keys() <= records.keys(), "a record was lost"
             for ref, record in records.items():
-                if (was := old.get(ref)) is None or was.folded() != record.folded():
+                if (was := old.get(ref)) is None or (was != record and was.folded() != record.folded()):
                     self.check_step(run, ref, was, record)
             if run.state.ended and not previous.state.ended:
                 self.check_ending(run)

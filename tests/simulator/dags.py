@@ -4,7 +4,7 @@ import json
 import random
 
 from tidewheel.model.graph import Container, Graph, Node, Profile, Retry, TriggerRule, Width
-from tidewheel.model.jobs import RETURN_VALUE, Outcome, Suspension, Watch
+from tidewheel.model.jobs import RETURN_VALUE, AssetUpdate, Outcome, Suspension, Watch
 from tidewheel.model.states import SETTLED
 from tidewheel.model.views import TriggerRequest
 
@@ -59,6 +59,10 @@ def random_nodes(rng):
     return nodes
 
 
+def partition_of(run_id):
+    return "odd" if int(run_id[1:]) % 2 else "even"
+
+
 class Script:
     """User code whose behaviour is fixed by the seed, the instance and the try, and which checks what it is given."""
 
@@ -102,4 +106,6 @@ class Script:
                 return Outcome(**wait, suspension=Suspension(800, b"%d" % (pokes + 1), watches=(watch,)))
         below = [each.task_id for each in graph.nodes if index in each.upstream]
         skips = tuple(task_id for task_id in below if node.operator == "branch" and rng.random() < 0.5)
-        return Outcome("success", xcoms=pushed, length=rng.choice([0, 1, 3, 3, 20]), skips=skips)
+        keyed = node.outlets if node.operator == "partitions" else ()
+        assets = tuple(AssetUpdate(uri, partition_key=partition_of(job.run.run_id)) for uri in keyed)
+        return Outcome("success", xcoms=pushed, length=rng.choice([0, 1, 3, 3, 20]), skips=skips, assets=assets)

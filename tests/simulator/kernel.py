@@ -55,7 +55,7 @@ class Kernel:
         self.rng = random.Random(seed)
         self.now = start
         self.faults = Faults()
-        self.latency = lambda name: self.rng.randint(0, 4)
+        self.latency = lambda name: int(self.rng.random() * 5)
         self.calls = 0
         self.crash_at = None
         """Kill whoever reaches this crash point. Call n has the points 2n, before it, and 2n + 1, after it."""

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from tests.simulator.scenario import play
+from tests.simulator.scenario import FEATURES, play
 
 from tidewheel.engine.draft import Draft
 from tidewheel.engine.world import World
@@ -90,6 +90,11 @@ def notices(condition, seed):
         except Exception:
             return True
     return False
+
+
+def hunt(condition, seed, tries=1000):
+    """A change to the engine shifts what a seed does, so look on among the seeds that have the same feature."""
+    return next((each for each in range(seed, 10**9, len(FEATURES))[:tries] if notices(condition, each)), None)
 
 
 def main():

@@ -1,10 +1,10 @@
 """The embedded adapters, reached through the kernel's faults and held to AWS's limits."""
 
-import string
 from collections import Counter
 from copy import copy
 
 from tidewheel.engine.ports import MAX_DELAY, MAX_FIELDS, Key
+from tidewheel.engine.world import pack
 from tidewheel.errors import Unavailable
 from tidewheel.local.store import SqliteStore
 
@@ -15,9 +15,8 @@ _UNITS_A_SECOND = {"read": 3000, "write": 1000}
 
 
 def size_of(key, item):
-    """As DynamoDB counts it."""
-    values = (len(v) if isinstance(v, bytes) else 9 if isinstance(v, int) else len(v.encode()) for v in item.values())
-    return len(key.partition) + len(key.sort) + 4 + sum(map(len, item)) + sum(values)
+    """A byte or two a field more than DynamoDB counts, and far quicker to find."""
+    return len(pack((key, item)))
 
 
 class Store:
@@ -149,4 +148,4 @@ class Clock:
         self.kernel.wait(milliseconds)
 
     def token(self):
-        return "".join(self.kernel.rng.choices(string.ascii_letters, k=8))
+        return f"{self.kernel.rng.getrandbits(32):08x}"

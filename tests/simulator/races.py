@@ -31,7 +31,8 @@ def edited(scenario):
 
 def crowded(scenario):
     rng = scenario.rng
-    node = Node("each", rng.choice(["plain", "sensor"]), width=Width("literal", 90), retry=Retry(1, 0))
+    operator, width = rng.choice([("plain", 30), ("plain", 30), ("sensor", 70)])
+    node = Node("each", operator, width=Width("literal", width), retry=Retry(1, 0))
     scenario.add("crowded", node, max_active_tasks=rng.choice([2, 16, 16]))
     scenario.start_runs("crowded", 1, within=1)
 

@@ -3,6 +3,8 @@
 import json
 from collections import Counter
 
+from tests.simulator.dags import partition_of
+
 from tidewheel.engine import catalog, keys
 
 
@@ -40,8 +42,10 @@ def _assets(scenario):
     batches = [run.conf["events"] for run in runs if run.dag_id == "consumer"]
     consumed = Counter((event["source_run_id"], event["uri"]) for batch in batches for event in batch)
     assert not consumed - produced, "an asset event was doubled or invented"
-    left = {uri for _, uri in produced - consumed}
-    assert len(left) <= (condition.needs == "all"), "asset events were left waiting"
+    key_of = partition_of if scenario.graphs["consumer"].profile.mappers else lambda run_id: None
+    left = Counter(key for key, _ in {(key_of(run_id), uri) for run_id, uri in produced - consumed})
+    assert max(left.values(), default=0) <= (condition.needs == "all"), "asset events were left waiting"
+    assert all(len({key_of(event["source_run_id"]) for event in batch}) == 1 for batch in batches), "partitions mixed"
     assert condition.needs == "any" or all({event["uri"] for event in batch} == {"x", "y"} for batch in batches)
 
 

@@ -23,6 +23,7 @@ from tidewheel.model import bundle as bundles
 from tidewheel.model.events import AssetCondition, Event, Listener
 from tidewheel.model.graph import Graph, Node, Retry
 from tidewheel.model.jobs import Watch
+from tidewheel.model.partitions import Same
 from tidewheel.model.states import RunState, TaskState
 from tidewheel.model.views import TriggerRequest
 from tidewheel.schedule.spec import Every, Period, Schedule
@@ -36,11 +37,11 @@ _KEEP = timedelta(hours=1)
 class Scenario:
     def __init__(self, seed, faults=None, storm=6 * MINUTE):
         self.storm = storm
-        self.cluster = cluster = Cluster(seed, account=_ACCOUNTS[seed % len(_ACCOUNTS)])
+        self.cluster = cluster = Cluster(seed, account=_ACCOUNTS[seed // len(FEATURES) % len(_ACCOUNTS)])
         self.rng = rng = cluster.kernel.rng
         self.faults = Faults.drawn(rng) if faults is None else faults
         self.auditor = Auditor(cluster, POOLS)
-        self.racing = seed % 2 == 0
+        self.seed, self.racing = seed, FEATURES[seed % len(FEATURES)] in RACES
         cluster.script = Script(seed, self.graph_of, self.racing)
         self.unanswered = 0
         self.finally_ = []
@@ -55,8 +56,9 @@ class Scenario:
 
     def play(self, features=None):
         cluster, rng = self.cluster, self.rng
-        known = [Scenario.manual, Scenario.scheduled, Scenario.files, Scenario.assets, Scenario.family]
-        for feature in features or ([rng.choice(RACES)] if self.racing else rng.sample(known, rng.choice([1, 1, 2]))):
+        main = FEATURES[self.seed % len(FEATURES)]
+        beside = [] if self.racing or rng.random() < 0.75 else [rng.choice(_LEISURELY)]
+        for feature in features or dict.fromkeys([main, *beside]):
             feature(self)
         for pool, size in POOLS.items():
             cluster.service.pools.set(pool, size)
@@ -107,7 +109,9 @@ class Scenario:
     def expire(self):
         """Old runs are deleted while someone clears them."""
         cluster, cleared = self.cluster, set()
-        cluster.run(2 * _KEEP.total_seconds())
+        cluster.ticking = False
+        cluster.run(_KEEP.total_seconds() + 60)
+        cluster.ticking = True
 
         def clear(service, run_id):
             with suppress(NotFound):
@@ -244,8 +248,10 @@ class Scenario:
 
     def assets(self, most=4):
         rng = self.rng
-        self.add("producer", *(Node(uri, "plain", outlets=(uri,)) for uri in "xy"))
-        self.add("consumer", Node("use", "plain"), assets=AssetCondition(rng.choice(["all", "any"]), ("x", "y")))
+        mappers = rng.choice([(), (), (("x", Same()), ("y", Same()))])
+        self.add("producer", *(Node(uri, "partitions" if mappers else "plain", outlets=(uri,)) for uri in "xy"))
+        condition = AssetCondition(rng.choice(["all", "any"]), ("x", "y"))
+        self.add("consumer", Node("use", "plain"), assets=condition, mappers=mappers)
         self.start_runs("producer", rng.randint(1, most))
 
     def family(self, most=3):
@@ -254,6 +260,11 @@ class Scenario:
         )
         self.add("child", *chain(3, operator="plain"))
         self.start_runs("parent", self.rng.randint(1, most))
+
+
+_LEISURELY = [Scenario.manual, Scenario.scheduled, Scenario.files, Scenario.assets, Scenario.family]
+FEATURES = [*_LEISURELY, Scenario.manual, Scenario.manual, *RACES]
+"""Seeds take these in turn."""
 
 
 def play(seed):

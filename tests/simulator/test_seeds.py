@@ -7,7 +7,7 @@ from tests.simulator import mutants
 from tests.simulator.scenario import play
 
 RECORD = json.loads(mutants.RECORD.read_text())
-STALE = "The engine has changed. Run `python -m tests.simulator.mutants` and commit what it finds."
+STALE = "Run `python -m tests.simulator.mutants` and commit what it finds."
 
 
 @pytest.mark.parametrize("first", range(0, 1200, 100))
@@ -27,4 +27,4 @@ def test_every_write_condition_is_on_record():
 
 @pytest.mark.parametrize("condition", RECORD)
 def test_removing_a_write_condition_is_noticed(condition):
-    assert mutants.notices(condition, RECORD[condition]), STALE
+    assert mutants.hunt(condition, RECORD[condition]) is not None, STALE
