@@ -158,3 +158,23 @@ def test_what_libraries_import(tmp_path):
         code = "import os, sys; print(sys.prefix, os.environ['STAGE_OF_TEST'])"
         assert subprocess.check_output([python, "-c", code], text=True) == f"{tmp_path}/venv live\n"
     assert "STAGE_OF_TEST" not in os.environ
+
+
+def test_an_asset_is_a_path_and_its_events_are_a_mapping(tidewheel, tmp_path):
+    from airflow.sdk import Asset, ObjectStoragePath
+
+    report = Asset(f"file://{tmp_path}/report.txt")
+    with DAG("d", schedule=None) as dag:
+
+        @task(outlets=[report])
+        def write(outlet_events):
+            ObjectStoragePath(report).write_text("done")
+            outlet_events.get(report).extra = {"rows": 1}
+
+        @task(inlets=[report])
+        def read(inlet_events):
+            return [events[-1].extra for events in inlet_events.values()]
+
+        write() >> read()
+    assert tidewheel.run(dag).results["read"] == [{"rows": 1}]
+    assert (tmp_path / "report.txt").read_text() == "done"

@@ -38,7 +38,7 @@ class OutletEvent:
             self.partition_keys.add(key)
 
 
-class _ByAsset:
+class _ByAsset(Mapping[Any, Any]):
     def __init__(self, declared: Sequence[object]) -> None:
         self._assets = [each for each in declared if isinstance(each, Asset)]
 

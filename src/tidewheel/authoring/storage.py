@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import shutil
 from collections.abc import Iterator
@@ -28,7 +29,8 @@ class ObjectStoragePath:
     """Written `s3://bucket/key`, or with its Connection, `s3://conn_id@bucket/key`."""
 
     def __init__(self, path: Any, *more: Any, conn_id: str | None = None, protocol: str | None = None) -> None:
-        scheme, _, rest = str(path).partition("://") if "://" in str(path) else ("", "", str(path))
+        text = os.fspath(path) if isinstance(path, os.PathLike) else str(path)
+        scheme, _, rest = text.partition("://") if "://" in text else ("", "", text)
         user, at, after = rest.partition("@")
         if scheme and at and "/" not in user:
             conn_id, rest = conn_id or user, after
