@@ -25,16 +25,32 @@ class Policies(Construct):
         viewing = _viewing(service) + _diagnosing(service)
         operating = viewing + _operating(service)
         deploying = operating + _deploying(service, webhooks_prefix)
-        self.viewer = self._policy("Viewer", "see DAGs, runs, logs and code", viewing)
+        reading = allow("execute-api", "Invoke", *(service.api.arn_for("GET", path) for path in _READABLE))
+        self.viewer = self._policy("Viewer", "see DAGs, runs, logs and code", [*viewing, reading])
         self.operator = self._policy("Operator", "also trigger, clear, mark, pause and set Variables", operating)
         self.deployer = self._policy("Deployer", "also upload DAGs and set Connections", deploying)
 
     def _policy(self, name: str, purpose: str, statements: Statements) -> iam.ManagedPolicy:
+        statements = _compact(Stack.of(self), statements)
         policy = iam.ManagedPolicy(self, name, description=f"Tidewheel: {purpose}.", statements=statements)
         for statement in statements:
             accept_wildcards(policy, statement)
         CfnOutput(self, f"{name}Output", key=f"{name}PolicyArn", value=policy.managed_policy_arn)
         return policy
+
+
+def _compact(stack: Stack, statements: Statements) -> Statements:
+    """The same grants with each resource named once, since IAM refuses a managed policy of over 6,144 characters."""
+    granted: dict[str, tuple[str, set[str]]] = {}
+    for statement in statements:
+        assert statement.effect == iam.Effect.ALLOW and not statement.conditions
+        for resource in statement.resources:
+            # Two tokens for one ARN differ until they are resolved.
+            granted.setdefault(repr(stack.resolve(resource)), (resource, set()))[1].update(statement.actions)
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for resource, actions in granted.values():
+        alike.setdefault(tuple(sorted(actions)), []).append(resource)
+    return [iam.PolicyStatement(actions=[*actions], resources=resources) for actions, resources in alike.items()]
 
 
 def managing(stack: Stack, *prefixes: str) -> Statements:
@@ -59,7 +75,6 @@ def _viewing(service: Tidewheel) -> Statements:
         *rights.listing(data),
         # SQS shows a message only by hiding it. The wildcards are for MiniStack, as in `rights.ports`.
         allow("sqs", "ReceiveMessage ChangeMessageVisibility*", *_dead_ends(service)),
-        allow("execute-api", "Invoke", *(service.api.arn_for("GET", path) for path in _READABLE)),
     ]
 
 
