@@ -76,15 +76,29 @@ def parameters(stack: Stack, prefix: str) -> str:
 def network(stack: Stack, options: Options) -> Statements:
     statements = []
     if options.subnet_ids:
-        interfaces = "CreateNetworkInterface DeleteNetworkInterface DescribeNetworkInterfaces DescribeSubnets"
+        changing = "CreateNetworkInterface DeleteNetworkInterface AssignPrivateIpAddresses UnassignPrivateIpAddresses"
         # Lambda refuses a role that does not have these on every resource.
-        statements.append(allow("ec2", f"{interfaces} AssignPrivateIpAddresses UnassignPrivateIpAddresses", "*"))
+        statements.append(allow("ec2", f"{changing} DescribeNetworkInterfaces DescribeSubnets", "*"))
+        # They are not meant for tasks, whose calls carry the function's ARN while Lambda's own do not.
+        from_tasks = {"ArnLike": {"lambda:SourceFunctionArn": "arn:*:lambda:*:*:function:*"}}
+        actions = [f"ec2:{action}" for action in changing.split()]
+        statements.append(
+            iam.PolicyStatement(effect=iam.Effect.DENY, actions=actions, resources=["*"], conditions=from_tasks)
+        )
     if options.efs_access_point_arn:
         file_systems = stack.format_arn(service="elasticfilesystem", resource="file-system", resource_name="*")
         mount = allow("elasticfilesystem", "ClientMount ClientWrite", file_systems)
         mount.add_condition("StringEquals", {"elasticfilesystem:AccessPointArn": options.efs_access_point_arn})
         statements.append(mount)
     return statements
+
+
+def decrypting(stack: Stack, *services: str) -> Statements:
+    """With whichever key encrypts what the role may read from these services. KMS itself cannot be asked."""
+    statement = allow("kms", "Decrypt", "*")
+    through = [f"{service}.{stack.region}.amazonaws.com" for service in services]
+    statement.add_condition("StringEquals", {"kms:ViaService": through})
+    return [statement]
 
 
 def allow(service: str, actions: str, *resources: str) -> iam.PolicyStatement:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from aws_cdk import Fn, Stack
 from aws_cdk import aws_apigatewayv2 as gateway
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from constructs import Construct
@@ -69,7 +70,7 @@ def connect(function: lambda_.Function, source: Source) -> None:
 def _kafka(kafka: Kafka, start: dict[str, str]) -> Source:
     secrets = {_LOGINS[kafka.login]: kafka.secret_arn, "SERVER_ROOT_CA_CERTIFICATE": kafka.ca_secret_arn}
     access = [(kind, arn) for kind, arn in secrets.items() if arn]
-    rights = [allow("secretsmanager", "GetSecretValue", arn) for _, arn in access]
+    rights = [_secret(arn) for _, arn in access]
     access += [("VPC_SUBNET", f"subnet:{each}") for each in kafka.subnet_ids]
     access += [("VPC_SECURITY_GROUP", f"security_group:{each}") for each in kafka.security_group_ids]
     mapping: dict[str, Any] = {"topics": [kafka.topic], **start, **_access(access)}
@@ -77,7 +78,7 @@ def _kafka(kafka: Kafka, start: dict[str, str]) -> Source:
     if cluster := kafka.cluster_arn:
         managed = _Mapping.AmazonManagedKafkaEventSourceConfigProperty(consumer_group_id=group) if group else None
         mapping |= {"event_source_arn": cluster, "amazon_managed_kafka_event_source_config": managed}
-        rights.append(allow("kafka", "DescribeCluster DescribeClusterV2 GetBootstrapBrokers", cluster))
+        rights.append(allow("kafka", "DescribeCluster DescribeClusterV2 GetBootstrapBrokers ListScramSecrets", cluster))
         if not kafka.secret_arn:
             topics, groups = (Fn.join(f":{kind}/", Fn.split(":cluster/", cluster)) for kind in ("topic", "group"))
             rights += [
@@ -101,11 +102,16 @@ def _rabbitmq(rabbit: RabbitMq) -> Source:
     access = [("BASIC_AUTH", rabbit.secret_arn), ("VIRTUAL_HOST", rabbit.virtual_host)]
     rights = [
         allow("mq", "DescribeBroker", rabbit.broker_arn),
-        allow("secretsmanager", "GetSecretValue", rabbit.secret_arn),
+        _secret(rabbit.secret_arn),
         *_network(),
     ]
     mapping = {"event_source_arn": rabbit.broker_arn, "queues": [rabbit.queue], **_access(access)}
     return Source("RabbitMq", [rabbit.broker_arn, rabbit.virtual_host, rabbit.queue], mapping, rights)
+
+
+def _secret(arn: str) -> iam.PolicyStatement:
+    """IAM knows a secret by its whole ARN, whose six random characters the CDK's `from_secret_name_v2` leaves out."""
+    return allow("secretsmanager", "GetSecretValue", arn, f"{arn}-??????")
 
 
 def _access(pairs: list[tuple[str, str]]) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sqs as sqs
-from aws_cdk.aws_events_targets import SqsQueue
 from constructs import Construct
 from pynamodb.attributes import Attribute
 
@@ -102,13 +101,31 @@ def dead_end(source: sqs.Queue) -> sqs.IQueue:
     return source.dead_letter_queue.queue
 
 
-def watch(scope: Construct, name: str, target: sqs.Queue, source: s3.IBucket, prefix: str, *changes: str) -> None:
-    """Send another owner's bucket's events to the queue. Setting its notifications would erase the ones it has."""
+def watch(scope: Construct, name: str, target: sqs.Queue, source: s3.IBucket, prefix: str, *changes: str) -> str:
+    """Send another owner's bucket's events to the queue. Setting its notifications would erase the ones it has.
+
+    Returns the rule's ARN, for `admit`.
+    """
     detail: dict[str, object] = {"bucket": {"name": [source.bucket_name]}}
     if prefix:
         detail["object"] = {"key": [{"prefix": prefix}]}
-    pattern = events.EventPattern(source=["aws.s3"], detail_type=[f"Object {each}" for each in changes], detail=detail)
-    events.Rule(scope, name, event_pattern=pattern, targets=[SqsQueue(target, dead_letter_queue=dead_end(target))])
+    pattern = {"source": ["aws.s3"], "detail-type": [f"Object {each}" for each in changes], "detail": detail}
+    dead = events.CfnRule.DeadLetterConfigProperty(arn=dead_end(target).queue_arn)
+    queue = events.CfnRule.TargetProperty(id="Events", arn=target.queue_arn, dead_letter_config=dead)
+    return events.CfnRule(scope, name, event_pattern=pattern, targets=[queue]).attr_arn
+
+
+def admit(target: sqs.Queue, rules: list[str]) -> None:
+    """In one statement. The CDK's way would add one for each rule, and a queue's policy holds ten conditions."""
+    for queue in (target, dead_end(target)):
+        queue.add_to_resource_policy(
+            iam.PolicyStatement(
+                principals=[iam.ServicePrincipal("events.amazonaws.com")],
+                actions=["sqs:SendMessage"],
+                resources=[queue.queue_arn],
+                conditions={"ArnEquals": {"aws:SourceArn": rules}},
+            )
+        )
 
 
 def _key(attribute: Attribute[str] | Attribute[float]) -> dynamodb.Attribute:
