@@ -3,7 +3,8 @@
 from aws_lambda_powertools import Logger, single_metric
 from aws_lambda_powertools.metrics import MetricUnit
 
-logger = Logger(location=None)
+# Lambda takes a line for INFO, whatever level it names, unless its time is in this format.
+logger = Logger(location=None, use_rfc3339=True)
 
 
 def count(name: str, value: int) -> None:

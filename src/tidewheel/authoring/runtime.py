@@ -2,15 +2,18 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tidewheel.authoring.exceptions import AirflowConfigException
 from tidewheel.authoring.settings import conf
-from tidewheel.errors import BadInput
+from tidewheel.errors import BadInput, Unavailable
 from tidewheel.model.jobs import SecretKind, Vault
 
 _PREFIXES: dict[SecretKind, str] = {"variable": "AIRFLOW_VAR_", "connection": "AIRFLOW_CONN_"}
+_PATIENCE = 60
+"""Seconds."""
 
 _vault: Vault | None = None
 _mask: Callable[[str], None] | None = None
@@ -50,7 +53,7 @@ def read(kind: SecretKind, name: str) -> str | None:
         if _vault is not None:
             # As on Airflow, the backend that the settings name comes before the place where writes go.
             paths = (*_backend_paths(kind, name), name)
-            return next((found for path in paths if (found := _vault.get(kind, path)) is not None), None)
+            return next((found for path in paths if (found := _patiently(_vault.get, kind, path)) is not None), None)
     return value
 
 
@@ -73,7 +76,22 @@ def _backend_paths(kind: SecretKind, name: str) -> Iterator[str]:
 def write(kind: SecretKind, name: str, value: str | None) -> None:
     if _vault is None:
         raise BadInput(f"The {kind} {name!r} has nowhere to be kept. Run this code as a task, under Tidewheel.")
-    _vault.set(kind, name, value)
+    _patiently(_vault.set, kind, name, value)
+
+
+def _patiently(call: Callable[..., str | None], *arguments: str | None) -> str | None:
+    """Parameter Store takes 40 reads a second from a whole region, which one wide fan-out can pass.
+
+    The waiting is done here because the supervisor has a lease to renew meanwhile.
+    """
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            return call(*arguments)
+        except Unavailable:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(os.urandom(1)[0] / 128)  # Not `random`, whose sequence is the task's to seed.
 
 
 def vault_reads() -> int:

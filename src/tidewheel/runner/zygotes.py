@@ -3,11 +3,11 @@
 The supervisor has threads, so it cannot fork safely. It starts a zygote, which has none, for each set of requirements.
 """
 
+import math
 import os
 import sysconfig
 import tempfile
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -164,12 +164,13 @@ class Zygote:
 
     def _breed(self, lineage: _Lineage, order: wire.Warm) -> None:
         child = self._warmest(lineage).fork()
-        watch = Watch(Log(lambda _: None), {}, lambda: not self._closed)
-        deadline = time.monotonic() + _WARMING_SECONDS
+        # Counted in beats, since the clock runs on while Lambda keeps us frozen between invocations.
+        beats = count()
+        watch = Watch(Log(lambda _: None), {}, lambda: not self._closed and next(beats) < _WARMING_SECONDS)
         suspect = None
         try:
-            watch.start(child, order, deadline)
-            while isinstance(message := watch.message(child, deadline), wire.Importing):
+            watch.start(child, order, math.inf)
+            while isinstance(message := watch.message(child, math.inf), wire.Importing):
                 suspect = message.module
         except Interrupted:
             child.close()
