@@ -13,8 +13,10 @@ from constructs import Construct
 
 from tidewheel.infra import api, bundle, policies, rights, sources, storage
 from tidewheel.infra.alarms import Alarms
+from tidewheel.infra.fargate import Fargate
 from tidewheel.infra.findings import accept, accept_wildcards
 from tidewheel.infra.options import Options
+from tidewheel.state import burst
 from tidewheel.state.deployment import Resources
 
 _SHORT_TIMEOUT = 60
@@ -52,6 +54,9 @@ class Tidewheel(Construct):
         self.router = self._function("Router", memory=1024, timeout=_SHORT_TIMEOUT, loops=True)
         self._permit(self.router, rights.sweeping(self.data_bucket))
         self.worker = self._worker()
+        self.fargate = Fargate(self, self.worker, options, self._target) if options.fargate else None
+        if options.burst:
+            self._burst()
         self._watch_buckets()
         self.ingest = self._ingest()
         self.webhooks = self._webhooks() if options.webhooks else None
@@ -84,9 +89,6 @@ class Tidewheel(Construct):
         bucket: s3.IBucket
         if self.options.dags_bucket:
             bucket = s3.Bucket.from_bucket_name(self, "Dags", self.options.dags_bucket)
-            storage.watch(
-                self, "DagsChanged", self.events_queue, bucket, self.options.dags_folder, "Created", "Deleted"
-            )
         else:
             bucket = own = storage.bucket(self, "Dags", versioned=True)
             notifications[own] = ("ObjectCreated", "ObjectRemoved")
@@ -154,18 +156,35 @@ class Tidewheel(Construct):
             worker.add_environment("TIDEWHEEL_EFS_PATH", options.efs_path)
         return worker
 
+    def _burst(self) -> None:
+        self.worker.add_environment(burst.VARIABLE, "true")
+        # A hint that fails or waits is not missed: the workers that did start go on to its task.
+        self.worker.configure_async_invoke(retry_attempts=0, max_event_age=Duration.minutes(1))
+        # The function waits for its role's default policy, which therefore cannot name it.
+        invoking = rights.allow("lambda", "InvokeFunction", self.worker.function_arn)
+        assert self.worker.role
+        iam.Policy(self, "Burst", roles=[self.worker.role], statements=[invoking])
+
     def _watch_buckets(self) -> None:
+        rules, queue = [], self.events_queue
+        if self.options.dags_bucket:
+            folder = self.options.dags_folder
+            rules.append(storage.watch(self, "DagsChanged", queue, self.dags_bucket, folder, "Created", "Deleted"))
         for name, prefix in dict.fromkeys(self.options.watched):
             id = sources.stable_id(self, "Files", [name, prefix])
             bucket = s3.Bucket.from_bucket_name(self, id, name)
-            storage.watch(self, f"{id}Rule", self.events_queue, bucket, prefix, "Created")
+            rules.append(storage.watch(self, f"{id}Rule", queue, bucket, prefix, "Created"))
             self._permit(self.router, rights.listing(bucket))
             self._permit(self.worker, rights.watched(bucket, prefix))
+        if rules:
+            storage.admit(queue, rules)
 
     def _ingest(self) -> lambda_.Function | None:
         if not (wanted := list(sources.of(self.options))):
             return None
         ingest = self._function("Ingest", memory=1024, timeout=_INTAKE_TIMEOUT, loops=True)
+        # MSK takes no SCRAM secret that is under the key which AWS manages.
+        self._permit(ingest, rights.decrypting(Stack.of(self), "secretsmanager", "sqs", "kinesis"))
         for source in wanted:
             self._permit(ingest, source.rights)
             sources.connect(ingest, source)

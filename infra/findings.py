@@ -11,7 +11,7 @@ def accept(construct: Construct, rule: str, reason: str) -> None:
     Validations.of(construct).acknowledge(Acknowledgment(id=f"AwsSolutions-{rule}", reason=reason))
 
 
-def accept_wildcards(role: iam.Role | iam.ManagedPolicy, statement: iam.PolicyStatement) -> None:
+def accept_wildcards(role: iam.Role | iam.Policy | iam.ManagedPolicy, statement: iam.PolicyStatement) -> None:
     """For our own statements only: a wildcard in one that a user adds is still reported."""
     if statement.effect == iam.Effect.DENY:
         return

@@ -17,6 +17,9 @@ Concurrency = Annotated[int, Meta(ge=2, le=1000)]
 """The range that Lambda allows for a queue."""
 SecretsPrefix = Annotated[str, Meta(pattern=r"^[\w.-]+(/[\w.-]+)*$")]
 
+FARGATE_DISK_GB = 20
+"""What a container has without asking."""
+
 
 class Kafka(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A topic on MSK (`cluster_arn`) or on any other cluster (`brokers`)."""
@@ -77,6 +80,8 @@ class Options(Struct, frozen=True, kw_only=True):
     concurrency: Concurrency = 5
     poll_concurrency: Concurrency = 2
     router_concurrency: Concurrency = 2
+    burst: bool = False
+    """Start the workers of a wide, slow fan-out at once, past `concurrency`."""
 
     alert_email: str | None = None
     invocations_alarm: Annotated[int, Meta(ge=1)] = 50_000
@@ -107,14 +112,27 @@ class Options(Struct, frozen=True, kw_only=True):
     security_group_ids: tuple[str, ...] = ()
     efs_access_point_arn: str | None = None
     efs_path: Annotated[str, Meta(pattern=r"^/mnt/[\w.-]+$")] = "/mnt/efs"
+    efs_file_system_id: str | None = None
+    """That of the access point. Only Fargate needs it."""
+
+    fargate: bool = False
+    fargate_subnet_ids: tuple[str, ...] = ()
+    """With the security groups, by default the worker's."""
+    fargate_security_group_ids: tuple[str, ...] = ()
+    fargate_public_ip: bool = False
+    fargate_storage_gb: Annotated[int, Meta(ge=FARGATE_DISK_GB, le=200)] = FARGATE_DISK_GB
 
     def __post_init__(self) -> None:
         if bool(self.subnet_ids) != bool(self.security_group_ids):
             raise BadInput("To put tasks in a VPC, set both subnet_ids and security_group_ids.")
         if self.efs_access_point_arn and not self.subnet_ids:
             raise BadInput("EFS is reached through a VPC: with efs_access_point_arn, set subnet_ids too.")
+        self._check_fargate()
         if self.dags_prefix and not self.dags_bucket:
             raise BadInput("dags_prefix names a folder in an existing bucket: set dags_bucket too.")
+        for prefix in (self.variables_prefix, self.connections_prefix):
+            if not prefix.isascii() or prefix.lower().startswith(("aws", "ssm")):
+                raise BadInput(f"Parameter Store refuses the prefix {prefix}. Use ASCII, and no aws or ssm first.")
         for bucket, prefix in self.watched:
             if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{2,62}|.*\$\{Token\[.*", bucket) or "*" in prefix:
                 raise BadInput(f"file_buckets takes names such as lake or lake/orders/, not {bucket}/{prefix}.")
@@ -123,6 +141,14 @@ class Options(Struct, frozen=True, kw_only=True):
         _check_arns("queue_arns", "sqs", "NAME", *self.queue_arns)
         _check_arns("dynamodb_stream_arns", "dynamodb", "table/NAME/stream/TIME", *self.dynamodb_stream_arns)
         _check_arns("kinesis_stream_arns", "kinesis", "stream/NAME", *self.kinesis_stream_arns)
+
+    def _check_fargate(self) -> None:
+        if bool(self.fargate_subnet_ids) != bool(self.fargate_security_group_ids):
+            raise BadInput("Set both fargate_subnet_ids and fargate_security_group_ids, or neither.")
+        if self.fargate and not (self.fargate_subnet_ids or self.subnet_ids):
+            raise BadInput("Containers need a network: with fargate, set fargate_subnet_ids or subnet_ids too.")
+        if self.fargate and self.efs_access_point_arn and not self.efs_file_system_id:
+            raise BadInput("Fargate mounts EFS by its id: with efs_access_point_arn, set efs_file_system_id too.")
 
     @property
     def watched(self) -> list[tuple[str, str]]:
