@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from tidewheel import DAG, BaseNotifier, BaseOperator, BashOperator, PythonOperator, task
+from tidewheel import DAG, BaseNotifier, BaseOperator, BashOperator, Param, PythonOperator, task
 
 NAMES = [
     "a; touch x",
@@ -182,6 +182,67 @@ def test_a_bare_value_in_sql(tidewheel, key, state):
     run = tidewheel.run(dag, conf={"key": key, "note": "it's --"})
     assert run.states["t"] == state
     assert state == "success" or "parameters" in run.errors["t"]
+
+
+ADDING_WORDS = ["0 UNION SELECT 2", "0\tor\ttrue", "0\u00a0OR x", "0,x", "0+x", "0or-1", "0.OR-1", "0 or[x]", "*"]
+
+
+@pytest.mark.parametrize("key", ADDING_WORDS)
+def test_a_bare_value_adds_no_words_to_a_query(tidewheel, key):
+    with DAG("sql", schedule=None) as dag:
+        tidied = task(task_id="tidied")(lambda dag_run: dag_run.conf["file"][3:-4].swapcase())()
+        Query(task_id="direct", sql="SELECT {{ dag_run.conf.file[3:-4] }} FROM (SELECT 1 x)")
+        Query(task_id="last", sql="SELECT 'a', {{ dag_run.conf.file[3:-4] }}")
+        Query(task_id="pulled", sql=f"SELECT {tidied} FROM (SELECT 1 x)") << tidied
+        Query(task_id="quoted", sql="SELECT '{{ dag_run.conf.file[3:-4] }}'")
+    run = tidewheel.run(dag, conf={"file": f"in/{key}.csv"})
+    assert all("would act as code" in run.errors[task_id] for task_id in ("direct", "last", "pulled"))
+    assert run.results["quoted"] == key
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'psql -c "SELECT \\"a\\" FROM t WHERE id IN (V)"',
+        'mysql -e "SELECT V"',
+        'sqlite3 db "SELECT V"',
+        'echo "SELECT V" | psql warehouse',
+        "psql warehouse <<EOF\nSELECT V\nEOF",
+        "cat <<EOF | psql\nSELECT V\nEOF",
+    ],
+)
+def test_nor_to_a_query_within_a_command(tidewheel, tmp_path, command):
+    command = "psql() { :; }; mysql() { :; }; sqlite3() { :; }\n" + command
+    dag = bash([command.replace("V", "{{ K }}"), command.replace("V", "'{{ K }}'")], tmp_path)
+    run = tidewheel.run(dag, conf={"key": "0 UNION SELECT 2"})
+    assert "more than one word" in run.errors["t0"]
+    assert run.states["t1"] == "success"
+    assert tidewheel.run(dag, conf={"key": "7"}).state == "success"
+
+
+@pytest.mark.parametrize(
+    ("query", "key", "result"),
+    [
+        ("SELECT 2 IN ({{ K }})", "1, 2,3", 1),
+        ("SELECT count(*) FROM {{ K }}", "main.sqlite_master", 0),
+        ("SELECT {{ K | join(', ') }} FROM (SELECT 1 a, 2 b)", ["b", "a"], 2),
+        ("SELECT {{ K.split()[0] }} {{ K.split()[1] }}", "1 one", 1),
+        ("SELECT {{ params.column }} FROM (SELECT 1 a) -- {{ K }}", "rerun from a backup as asked", 1),
+        ("SELECT 0 {{ K | safe }}", "OR 1", 1),
+    ],
+)
+def test_single_words_and_the_authors_own_phrases_reach_a_query(tidewheel, query, key, result):
+    with DAG("sql", schedule=None, params={"column": "a AS b"}) as dag:
+        Query(task_id="t", sql=query.replace("K", KEY))
+    assert tidewheel.run(dag, conf={"key": key}).results["t"] == result
+
+
+@pytest.mark.parametrize(("test", "result"), [("1 = 1", 1), ("1 > 2 OR 0", 0), ("2 = 2", None)])
+def test_a_params_default_and_choices_are_the_authors(tidewheel, test, result):
+    params = {"a": Param("1 = 1"), "b": Param("1", enum=["1", "1 > 2 OR 0"])}
+    with DAG("sql", schedule=None, params=params) as dag:
+        Query(task_id="t", sql="SELECT {{ params.a }} AND ({{ params.b }})")
+    assert tidewheel.run(dag, conf={"a" if "=" in test else "b": test}).results.get("t") == result
 
 
 @pytest.mark.parametrize("key", ["{{ 7*7 }}.csv", "{% if 1 %}b{% endif %}", "{# a #}b"])

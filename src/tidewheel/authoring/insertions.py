@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from tidewheel.authoring.exceptions import AirflowFailException
-from tidewheel.authoring.languages import BARE, DOUBLED, SHELL, Language
+from tidewheel.authoring.languages import BARE, DOUBLED, PHRASE, SHELL, Language
 from tidewheel.authoring.masking import display
 from tidewheel.authoring.outside import Outside
 
@@ -33,7 +33,7 @@ class Watch:
             pieces = list(self._sorted(chunks))
         finally:
             _watch.reset(token)
-        if self._outside.controls:
+        if self._outside:
             self._check([(str(chunk), suspect) for chunk, suspect in pieces])
         return [chunk for chunk, _ in pieces]
 
@@ -47,7 +47,12 @@ class Watch:
         owners = [index if suspect else None for index, (piece, suspect) in enumerate(pieces) for _ in piece]
         controls = self._outside.controls
         for start, end, place in self.language.read(text, self.quoted):
-            theirs = [owners[at] for at in range(start, min(end, len(text))) if text[at] in controls]
+            if place == PHRASE:
+                # The template may add to either word, but what parts them must have been inserted.
+                inserted = all(owners[at] is not None for at in range(start, end) if not text[at].isalnum())
+                theirs = owners[start:end] if inserted and self._outside.says(text[start:end]) else []
+            else:
+                theirs = [owners[at] for at in range(start, min(end, len(text))) if text[at] in controls]
             if place == DOUBLED and "''" not in self._outside and len(set(owners[start:end])) == 1:
                 continue  # The author's own escaping.
             for index in theirs:
@@ -55,7 +60,9 @@ class Watch:
                     raise AirflowFailException(self._refusal(pieces[index][0], text[start:end], place))
 
     def _refusal(self, value: str, syntax: str, place: str) -> str:
-        quoting = "Write {{ value | quote }}" + ("" if place == BARE else " outside quotes, as a word of its own")
+        quoting = "Write {{ value | quote }}" + (
+            "" if place in (BARE, PHRASE) else " outside quotes, as a word of its own"
+        )
         return (
             f"{self._field or 'A template'} was given {display(value)[:200]!r}, whose {syntax!r} would act as code "
             f"{place}, and may have come from the run's conf or events. {quoting}, or {self.language.other_way}. "

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from tidewheel.authoring.exceptions import AirflowFailException
+from tidewheel.authoring.outside import neighbours
 
 
 class Syntax(NamedTuple):
@@ -18,7 +19,7 @@ class Syntax(NamedTuple):
     place: str
 
 
-BARE, DOUBLED = "outside quotes", "as a doubled quote"
+BARE, DOUBLED, PHRASE = "outside quotes", "as a doubled quote", "in a query, being more than one word"
 _CODE = re.compile(r"""[\n\r;&|<>()$`\\'"#*?\[{}~]|--|/\*""")
 
 _SHELL = {
@@ -33,13 +34,16 @@ _CLOSERS = {"$((": re.compile(r"\)\)"), "${": re.compile(r"\}"), "$[": re.compil
     opener: re.compile(rf"(?<!\\)(?:\\\\)*{opener[-1]}") for opener in ("`", "$'")
 }
 _DELIMITER = re.compile(r"""[ \t]*(['"\\]?)([^\s'";&|<>()]+)['"]?""")
-_INTERPRETERS = r"(?<![\w.-])(?:(?:ba|z|da|k)?sh|python[\d.]*|perl|ruby|node|psql|mysql|hive|beeline|spark-sql|snowsql)"
+_CLIENTS = "psql|mysql|hive|beeline|spark-sql|snowsql|sqlite3|duckdb"
+_TAKES_QUERY = re.compile(rf"(?<![\w.-])(?:{_CLIENTS})(?![\w.-])")
+_INTERPRETERS = rf"(?<![\w.-])(?:(?:ba|z|da|k)?sh|python[\d.]*|perl|ruby|node|{_CLIENTS})"
 _TAKES_CODE = re.compile(
     r"(?<![\w./-])(?:eval|ssh|su|trap|watch|sqlite3|duckdb|[gm]?awk|sed)\s"
     rf"|{_INTERPRETERS}\s(?:.*\s)?(?:-[a-z]*[ceq]|--command|--execute|--query|<<<)[\s=]*(?:\S*)\Z",
     re.DOTALL,
 )
 _PIPES_CODE = re.compile(rf"\|\s*(?:sudo\s+)?\S*?{_INTERPRETERS}(?:\s+-|\s*(?:$|[;&|)]))", re.MULTILINE)
+_PIPES_QUERY = re.compile(rf"(?<!\|)\|\s*(?:sudo\s+)?\S*?{_TAKES_QUERY.pattern}")
 _COPIES = re.compile(r"\s*(?:cat|tee)\s")
 _NESTED = "in code for another program"
 
@@ -61,8 +65,10 @@ class _Shell:
         self.command = 0
         self.word = 0
         """Where the quoted part of the current word began."""
-        self.documents: list[tuple[re.Match[str], bool]] = []
-        self.piped = bool(_PIPES_CODE.search(text))
+        self.documents: list[tuple[re.Match[str], int]] = []
+        """The delimiter of each here-document to come, and where its command began."""
+        self.piped_query = bool(_PIPES_QUERY.search(text))
+        self.piped = self.piped_query or bool(_PIPES_CODE.search(text))
 
     def read(self) -> Iterator[Syntax]:
         while True:
@@ -77,6 +83,7 @@ class _Shell:
                 self.at = found.start() + len(whole)
                 if self._is_code(found.start()):
                     yield from _each(_CODE, self.text, found.start(), self.at, _NESTED)
+                    yield from self._query(self.command, found.end(), self.at - 1)
                 continue
             yield Syntax(*found.span(), place)
             yield from self._follow(found[0], found.start(), place)
@@ -90,6 +97,13 @@ class _Shell:
         self.word = self.word if glued or quote == self.word else quote
         return self.piped or bool(_TAKES_CODE.search(self.text[self.command : self.word]))
 
+    def _query(self, command: int, start: int, end: int) -> Iterator[Syntax]:
+        """The bare words of code for another program, if that is a database's client."""
+        if self.piped_query or _TAKES_QUERY.search(self.text, command, start):
+            for first, last, place in _sql(self.text[start:end].replace('\\"', ' "'), ()):
+                if place == PHRASE:
+                    yield Syntax(start + first, start + last, place)
+
     def _follow(self, token: str, start: int, place: str) -> Iterator[Syntax]:
         text = self.text
         if token in _CLOSERS:
@@ -98,7 +112,8 @@ class _Shell:
             yield from _each(_CODE, text, self.at, end, f"within {token}")
             self.at = end
         elif token == '"' and place != BARE:
-            self.open.pop()
+            if self._is_code(opened := self.open.pop()[1]):
+                yield from self._query(self.command, opened + 1, start)
         elif token in ('"', '$"'):
             self.open.append(('"', start))
         elif token in ("(", "$("):
@@ -110,12 +125,13 @@ class _Shell:
             end = _find(text, "'", self.at)
             if self._is_code(start):
                 yield from _each(_CODE, text, self.at, end, _NESTED)
+                yield from self._query(self.command, self.at, end)
             yield Syntax(end, end + 1, "within single quotes")
             self.at = end + 1
         elif token == "#":
             self.at = _find(text, "\n", self.at)
         elif token in ("<<", "<<-") and (delimiter := _DELIMITER.match(text, self.at)):
-            self.documents.append((delimiter, not self.piped and bool(_COPIES.match(text, self.command))))
+            self.documents.append((delimiter, self.command))
             yield from _each(_CODE, text, *delimiter.span(), place)
             self.at = delimiter.end()
         elif token in ("\n", ";", "&", "|"):
@@ -123,21 +139,28 @@ class _Shell:
                 yield from self._document(*self.documents.pop(0))
             self.command = self.at
 
-    def _document(self, delimiter: re.Match[str], is_data: bool) -> Iterator[Syntax]:
+    def _document(self, delimiter: re.Match[str], command: int) -> Iterator[Syntax]:
         last = re.compile(rf"^\t*{re.escape(delimiter[2])}$", re.MULTILINE).search(self.text, self.at)
         end = last.end() if last else len(self.text)
+        is_data = not self.piped and _COPIES.match(self.text, command)
         pattern = _CODE if not is_data else re.compile("\n") if delimiter[1] else _EXPANDED
         yield from _each(pattern, self.text, self.at, end, "in a here-document")
+        yield from self._query(command, self.at, end)
         self.at = end
 
 
-_SQL = re.compile(r"""--|/\*|\$\w*\$|[;'"`()\\#$=<>|]""")
+_SQL = re.compile(r"""--|/\*|\$\w*\$|[;'"`()\\#$=<>|*]""")
 _SQL_STRINGS = {mark: re.compile(rf"{mark}{mark}|\\{mark}?|{mark}") for mark in "'\"`"}
+
+
+def _phrases(text: str, start: int, end: int) -> Iterator[Syntax]:
+    return (Syntax(left.start(), right.end(), PHRASE) for left, right in neighbours(text, start, end))
 
 
 def _sql(text: str, quoted: Collection[str]) -> Iterator[Syntax]:
     at = 0
     while found := _SQL.search(text, at):
+        yield from _phrases(text, at, found.start())
         token, at = found[0], found.end()
         if token == "'" and (whole := [each for each in quoted if text.startswith(each, found.start())]):
             at = found.start() + max(map(len, whole))
@@ -149,6 +172,7 @@ def _sql(text: str, quoted: Collection[str]) -> Iterator[Syntax]:
                 if inner[0] == f"\\{token}":
                     # Some databases end the string here and some do not.
                     yield from _each(_CODE, text, inner.end(), len(text), "after a backslash and a quote")
+                    yield from _phrases(text, inner.end(), len(text))
                     return
                 if inner[0] == token:
                     at = inner.end()
@@ -160,7 +184,10 @@ def _sql(text: str, quoted: Collection[str]) -> Iterator[Syntax]:
             end = _find(text, closer, at)
             yield from _each(_CODE, text, at, end, "in a comment" if closer != token else f"within {token}")
             yield Syntax(end, end + len(closer), "in a comment" if closer != token else f"within {token}")
+            if closer == token:  # Between $$ and $$ there is often a function's body.
+                yield from _phrases(text, at, end)
             at = end + len(closer)
+    yield from _phrases(text, at, len(text))
 
 
 def _sql_literal(text: str) -> str:

@@ -91,6 +91,11 @@ class ParamsDict(MutableMapping[str, Any]):
     def get_param(self, name: str) -> Param:
         return self.declared[name]
 
+    def offers(self, name: str, value: Any) -> bool:
+        """Whether the author wrote this value, as the param's default or among its choices."""
+        param = self.declared.get(name)
+        return param is not None and value in (param.value, *param.schema.get("enum", ()))
+
     def dump(self) -> dict[str, Any]:
         return {name: param.resolve(suppress_exception=True) for name, param in self.declared.items()}
 

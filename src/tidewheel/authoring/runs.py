@@ -31,7 +31,7 @@ class DagRun:
         self.dag = dag
         self.host = host
         self.conf = conf or {}
-        self.outside = Outside(conf)
+        self.outside = Outside({name: value for name, value in self.conf.items() if not dag.params.offers(name, value)})
         self.dag_id, self.run_id, self.run_type, self.state = view.dag_id, view.run_id, view.run_type, view.state
         self.run_after, self.queued_at = view.run_after, view.queued_at
         self.start_date, self.end_date = view.started_at, view.ended_at
