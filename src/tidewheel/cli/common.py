@@ -83,9 +83,13 @@ def can_ask() -> bool:
     return sys.stdin.isatty() and not os.environ.get("CI")
 
 
-def confirm(question: str, yes: bool) -> None:
+def require_consent(to: str, yes: bool) -> None:
     if not (yes or can_ask()):
-        raise BadInput(f"{question} Nothing was changed, since there is no terminal to ask on. Pass --yes.")
+        raise BadInput(f"{to} Nothing was changed, since there is no terminal to ask on. Pass --yes.")
+
+
+def confirm(question: str, yes: bool = False) -> None:
+    require_consent(question, yes)
     if not yes:
         typer.confirm(harmless(question), abort=True, err=True)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidewheel.cli.common import AsJson, print_json
+from tidewheel.cli.common import AsJson, Yes, confirm, note, print_json, require_consent
 from tidewheel.errors import BadInput
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--context", "-c", metavar="NAME=VALUE", help="An option of the stack, such as memory_mb=3008."),
 ]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
 def deploy(stack: StackName = None, settings: Settings = None, yes: Yes = False, as_json: AsJson = False) -> None:
@@ -31,8 +30,8 @@ def deploy(stack: StackName = None, settings: Settings = None, yes: Yes = False,
 
     context = _context(settings)
     stack = cdk.resolve(stack, context)
-    _require_consent(yes, "Deploying can change IAM roles")
-    outputs = stacks.deploy(stack, context, None if yes else _confirm)
+    require_consent("Deploying can change IAM roles.", yes)
+    outputs = stacks.deploy(stack, context, None if yes else confirm)
     if as_json:
         print_json({"stack": stack, "outputs": outputs})
     else:
@@ -46,11 +45,9 @@ def destroy(stack: StackName = None, yes: Yes = False, as_json: AsJson = False) 
 
     stack = cdk.resolve(stack, {})
     deployment = connect(stack)
-    _require_consent(yes, "Destroying stops every DAG")
-    if not yes:
-        region = deployment.clients["cloudformation"].meta.region_name
-        _confirm(f"Delete {stack} in {region}, and stop every DAG on it?")
-    _progress(f"Deleting {stack}")
+    region = deployment.clients["cloudformation"].meta.region_name
+    confirm(f"Delete {stack} in {region}, and stop every DAG on it?", yes)
+    note(f"Deleting {stack}")
     stacks.destroy(stack, deployment.clients)
     kept = {name: deployment.outputs[name] for name in ("Table", "DagsBucket", "InboxBucket", "DataBucket")}
     if as_json:
@@ -84,14 +81,14 @@ def emulate(
         if endpoint:
             aws = emulator.localstack(endpoint)
         else:
-            _progress("Starting MiniStack")
+            note("Starting MiniStack")
             aws = running.enter_context(emulator.ministack(port, enforce_iam=iam))
-        _progress("Bootstrapping the CDK")
+        note("Bootstrapping the CDK")
         aws.bootstrap()
-        _progress(f"Deploying {stack}")
+        note(f"Deploying {stack}")
         _announce(aws, stack, aws.deploy(stack, context), as_json)
         if aws.process:
-            _progress(f"Logging to {aws.log}. Ctrl-C stops the emulator and discards its data.")
+            note(f"Logging to {aws.log}. Ctrl-C stops the emulator and discards its data.")
             aws.wait()
 
 
@@ -112,19 +109,6 @@ def _next_steps(stack: str, outputs: Mapping[str, str]) -> str:
         f"  aws s3 cp orders.csv s3://{outputs['InboxBucket']}/\n"
         f"  tidewheel dags list --stack {stack}"
     )
-
-
-def _progress(step: str) -> None:
-    print(step, file=sys.stderr, flush=True)
-
-
-def _confirm(question: str) -> None:
-    typer.confirm(question, abort=True, err=True)
-
-
-def _require_consent(yes: bool, because: str) -> None:
-    if not yes and not sys.stdin.isatty():
-        raise BadInput(f"{because}, and there is no terminal to ask on. Pass --yes.")
 
 
 def _context(settings: list[str] | None) -> dict[str, str]:
