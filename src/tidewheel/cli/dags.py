@@ -48,7 +48,7 @@ def list_dags(
     for dag in found:
         next_run = "" if dag.paused else when(dag.next_run)
         listing.add_row(dag.dag_id, status_of(dag), dag.schedule, next_run, dag.file)
-    console().print(listing if found else "There are no DAGs yet.")
+    console().print(listing if found else "There are no DAGs yet.", crop=False)
     if errors := dags.import_errors():
         say(f"{counted(len(errors), 'error')} in the DAG folder: see `tidewheel dags list-import-errors`.", "red")
     return None

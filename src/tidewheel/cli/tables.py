@@ -30,13 +30,15 @@ class Listing(Table):
             yield from super().__rich_console__(console, options)
             return
         for row in zip(*columns, strict=True):
-            owed = 0
+            owed, line = 0, ""
             for cell, column, width in zip(row, self.columns, widths, strict=True):
                 spare = width - cell_len(text := str(cell))
                 before = spare if column.justify == "right" else 0
                 if text:
-                    style = console.get_style(cell.style) if isinstance(cell, Text) else None
-                    yield Segment(" " * (owed + before) + text, style)
+                    line += " " * (owed + before)
+                    if isinstance(cell, Text):
+                        yield from (Segment(line), Segment(text, console.get_style(cell.style)))
+                    line = "" if isinstance(cell, Text) else line + text
                     owed = -before
                 owed += spare + _GAP
-            yield Segment.line()
+            yield Segment(line + "\n")
