@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tidewheel import DAG, BashOperator, Connection, task
+from tidewheel import DAG, BaseOperator, BashOperator, Connection, task
 from tidewheel.compat import folder
 from tidewheel.compat.loading import load_file
 
@@ -178,3 +178,30 @@ def test_an_asset_is_a_path_and_its_events_are_a_mapping(tidewheel, tmp_path):
         write() >> read()
     assert tidewheel.run(dag).results["read"] == [{"rows": 1}]
     assert (tmp_path / "report.txt").read_text() == "done"
+
+
+def test_an_operator_may_use_everyday_names_for_itself(tidewheel):
+    class Own(BaseOperator):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.inputs, self.callbacks, self.argument = ["a"], ["b"], ["c"]
+
+        def prepare(self):
+            return self.inputs + self.callbacks + self.argument
+
+        def execute(self, context):
+            return self.prepare()
+
+    with DAG("d", schedule=None) as dag:
+        Own(task_id="t")
+    assert tidewheel.run(dag).results["t"] == ["a", "b", "c"]
+
+
+def test_an_empty_param_is_for_the_trigger_to_fill_in(parse, capsys):
+    source = """
+        with DAG("d", schedule=None, params={"day": Param("", type="string", format="date")}) as dag:
+            EmptyOperator(task_id="a") >> EmptyOperator(task_id="b")
+        dag.tree_view()
+    """
+    assert parse(source).errors == ()
+    assert "<Task(EmptyOperator): a>\n    b\n" in capsys.readouterr().out

@@ -98,7 +98,7 @@ def run_callback(job: Job, callback: Callback, run: DagRun) -> Outcome:
         functions = listed(getattr(run.dag, f"on_{callback.name}_callback"))
         context = _dag_context(run, callback)
     else:
-        functions = run.dag.get_task(job.task_id).callbacks(callback.name)
+        functions = run.dag.get_task(job.task_id).callbacks_on(callback.name)
         context = _task_context(job, run, callback)
     current.append(context)
     try:
@@ -137,7 +137,7 @@ def _task_context(job: Job, run: DagRun, callback: Callback) -> Context:
         context["exception"] = unpack_exception(callback)
     # If rendering is what failed the task, it fails again here, and the callback must run all the same.
     with suppress(Exception):
-        ti.task.prepare(context)
+        ti.task.prepare_to_run(context)
     return context
 
 
@@ -153,7 +153,7 @@ def _dag_context(run: DagRun, callback: Callback) -> Context:
 def _sla_arguments(run: DagRun, late: Sequence[str]) -> tuple[Any, ...]:
     date = run.logical_date
     slas = [SimpleNamespace(dag_id=run.dag_id, task_id=name, execution_date=date, timestamp=utcnow()) for name in late]
-    needed = run.dag.get_task(late[0]).reach(late, upstream=True) if late else set()
+    needed = run.dag.get_task(late[0]).reachable_from(late, upstream=True) if late else set()
     blocking = [ti for ti in run.get_task_instances() if ti.task_id in needed and ti.state is not TaskState.SUCCESS]
 
     def lines(things: Sequence[TaskInstance | SimpleNamespace]) -> str:

@@ -48,7 +48,7 @@ class DAG(History, LoggingMixin):
     """Tasks, their order, and when they run. Arguments stay plain attributes, and are read when the file has loaded."""
 
     _pinned_version: ClassVar[Literal[2, 3] | None] = None
-    is_subdag = False
+    is_subdag, subdags = False, ()
     parent_dag = access_control = None
 
     def __init__(
@@ -318,6 +318,10 @@ class DAG(History, LoggingMixin):
             message = f"DAG {self.dag_id!r} has a cycle: {' >> '.join(shown)}. Remove one of these dependencies."
             raise AirflowDagCycleException(message, cycle.path) from None
         return [self.task_dict[name] for name in names]
+
+    def tree_view(self) -> None:
+        for task in self.topological_sort():
+            print(task, *sorted(task.downstream_task_ids), sep="\n    ")
 
     def check_cycle(self) -> None:
         self.topological_sort()

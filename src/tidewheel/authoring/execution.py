@@ -120,13 +120,13 @@ class _Try:
         if self.job.conf or self.ti.task.params:
             # A value that breaks its schema fails the task, whether or not the task reads it.
             context["params"]
-        task: BaseOperator = self.ti.task.prepare(context)
+        task: BaseOperator = self.ti.task.prepare_to_run(context)
         self.rendered = {name: getattr(task, name, None) for name in task.template_fields}
         if self.job.render_only:
             return
         os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
         if self.job.memo is None:
-            call_each(task.callbacks("execute"), context)
+            call_each(task.callbacks_on("execute"), context)
         self.deferral = Deferral(task, context)
         step = self.deferral.next_step()
         for hook in (*task.pre_execute_hooks, task.pre_execute):

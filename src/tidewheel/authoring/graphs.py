@@ -118,8 +118,8 @@ def _params(params: ParamsDict, unattended: bool) -> dict[str, dict[str, Any]]:
             schema["description"] = param.description
         if param.value is not NOTSET:
             schema["default"] = param.value
-        # As on Airflow, None may stand for a value that whoever triggers the DAG must give.
-        if unattended or param.has_value:
+        # As on Airflow, None or "" may stand for a value that whoever triggers the DAG must give.
+        if unattended or (param.has_value and param.value != ""):
             try:
                 param.resolve()
             except ParamValidationError as error:
@@ -229,7 +229,7 @@ def _node(
         fails_run=not task.is_teardown or bool(task.on_failure_fail_dagrun),
         retry=_retry(task),
         timeout=seconds("execution_timeout", task.execution_timeout) or None,
-        timeout_per_poke=task.is_sensor and task.argument("mode") == "reschedule",
+        timeout_per_poke=task.is_sensor and task.own_argument("mode") == "reschedule",
         sla=seconds("sla", task.sla),
         start=start,
         end=end,
@@ -245,7 +245,7 @@ def _node(
         max_active_per_run=_optional("max_active_tis_per_dagrun", task.max_active_tis_per_dagrun),
         noop=does_nothing(task),
         sensor=task.is_sensor,
-        callbacks=tuple(name for name in _ENDINGS if task.callbacks(name)),
+        callbacks=tuple(name for name in _ENDINGS if task.callbacks_on(name)),
         outlets=tuple(
             each.uri for each in task.outlets if isinstance(each, Asset) and not isinstance(each, AssetAlias)
         ),

@@ -75,13 +75,13 @@ class MappedOperator(BaseOperator):
     def operator_name(self) -> str:
         return getattr(self.operator_class, "custom_operator_name", None) or self.task_type
 
-    def argument(self, name: str) -> Any:
+    def own_argument(self, name: str) -> Any:
         return self.partial_kwargs.get(name, self._default_args.get(name))
 
-    def inputs(self) -> list[Any]:
+    def result_holders(self) -> list[Any]:
         return [self.expansion.value, *(self.partial_kwargs.get(name) for name in self.operator_class.template_fields)]
 
-    def prepare(self, context: Context) -> BaseOperator:
+    def prepare_to_run(self, context: Context) -> BaseOperator:
         mapped = self.expansion.arguments(context)
         kwargs = {name: value for name, value in self.partial_kwargs.items() if name not in ("dag", "task_group")}
         target = kwargs
@@ -101,4 +101,4 @@ class MappedOperator(BaseOperator):
         ti.verbatim = [value for name, value in mapped.items() if self.expansion.is_verbatim(name, context)]
         if "params" in mapped and not self._into_op_kwargs:
             context.forget("params")
-        return task.prepare(context)
+        return task.prepare_to_run(context)

@@ -219,7 +219,7 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
         """Wait for the trigger, holding no worker, and then call the method with its event."""
         raise TaskDeferred(trigger=trigger, method_name=method_name, kwargs=kwargs, timeout=timeout)
 
-    def callbacks(self, name: str) -> list[Callable[..., Any]]:
+    def callbacks_on(self, name: str) -> list[Callable[..., Any]]:
         """What to call with the context on `execute`, `success`, `failure`, `retry` or `skipped`."""
         mails = [mail_report] if self.email and getattr(self, f"email_on_{name}", False) else []
         return [callback for callback in listed(getattr(self, f"on_{name}_callback")) if callback] + mails
@@ -231,7 +231,7 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
     def cautions(self) -> Iterator[str]:
         """Warnings to show when the file loads."""
         for name in ("execute", "success", "failure", "retry", "skipped"):
-            if not all(map(callable, self.callbacks(name))):
+            if not all(map(callable, self.callbacks_on(name))):
                 yield f"on_{name}_callback cannot be called, so it will fail. Pass a function, without calling it."
         if self.depends_on_past and not self.ignore_first_depends_on_past:
             yield "ignore_first_depends_on_past=False has no effect: a task with no past runs. Remove it."
@@ -311,12 +311,12 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
         return [self.dag.task_dict[name] for name in sorted(self.get_direct_relative_ids(upstream))]
 
     def get_flat_relative_ids(self, upstream: bool = False) -> set[str]:
-        return self.reach(self.get_direct_relative_ids(upstream), upstream)
+        return self.reachable_from(self.get_direct_relative_ids(upstream), upstream)
 
     def get_flat_relatives(self, upstream: bool = False) -> list[BaseOperator]:
         return [self.dag.task_dict[name] for name in sorted(self.get_flat_relative_ids(upstream))]
 
-    def reach(self, task_ids: Collection[str], upstream: bool = False) -> set[str]:
+    def reachable_from(self, task_ids: Collection[str], upstream: bool = False) -> set[str]:
         """These tasks of the DAG, and all that follow or precede them."""
         found, pending = set(task_ids), list(task_ids)
         while pending:
@@ -325,17 +325,17 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
             pending += new
         return found
 
-    def argument(self, name: str) -> Any:
+    def own_argument(self, name: str) -> Any:
         """One of the subclass's own arguments, also of a task that is mapped. None if it has no such value."""
         return getattr(self, name, None)
 
-    def inputs(self) -> list[Any]:
+    def result_holders(self) -> list[Any]:
         """The values in which other tasks' results may stand."""
         return [getattr(self, name, None) for name in self.template_fields]
 
     def follow_results(self) -> None:
         """Come after every task whose result is among the inputs."""
-        for result in results_in(self.inputs()):
+        for result in results_in(self.result_holders()):
             if result.operator.task_id not in self.upstream_task_ids or result.operator.get_dag() is not self._dag:
                 self.set_upstream(result)
 
@@ -356,7 +356,7 @@ class BaseOperator(Bracketing, LoggingMixin, metaclass=OperatorMeta):
 
     # While it runs.
 
-    def prepare(self, context: Context) -> BaseOperator:
+    def prepare_to_run(self, context: Context) -> BaseOperator:
         """The operator to execute, with its templates rendered."""
         self.is_as_written = self.expansion is None or not any(self.expansion.references())
         if hasattr(self, "prepare_template"):

@@ -73,7 +73,9 @@ class Deferral:
             raise AirflowTaskTimeout("The wait was cut short, by the execution_timeout or by a clear, mark or cancel.")
         if self._wait:
             return self._poll(self._wait)
-        if getattr(self._task, "start_from_trigger", False) and (start := self._task.argument("start_trigger_args")):
+        if getattr(self._task, "start_from_trigger", False) and (
+            start := self._task.own_argument("start_trigger_args")
+        ):
             trigger = resolve_name(start.trigger_cls)(**(start.trigger_kwargs or {}))
             request = TaskDeferred(
                 trigger=trigger, method_name=start.next_method, kwargs=start.next_kwargs, timeout=start.timeout
@@ -173,7 +175,7 @@ class Deferral:
         message = f"The time allowed for the wait has passed, and {name} has not fired."
         if not self._task.is_sensor:
             return TaskDeferralTimeout(message)
-        skips = self._task.argument("soft_fail") or self._task.argument("never_fail")
+        skips = self._task.own_argument("soft_fail") or self._task.own_argument("never_fail")
         return (AirflowSkipException if skips else AirflowSensorTimeout)(message)
 
     def _taking(self, event: TriggerEvent, wait: _Wait) -> Step:

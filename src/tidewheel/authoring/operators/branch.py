@@ -25,7 +25,7 @@ class SkipMixin(LoggingMixin):
     def skip_all_except(self, ti: Any, branch_task_ids: str | Iterable[str] | None) -> None:
         """Skip the tasks directly after this one, save those chosen and those that also follow a chosen one."""
         task: BaseOperator = ti.task
-        followed = task.reach(_chosen_tasks(task, branch_task_ids))
+        followed = task.reachable_from(_chosen_tasks(task, branch_task_ids))
         self.skip(tasks=[other for other in task.downstream_list if other.task_id not in followed])
 
 

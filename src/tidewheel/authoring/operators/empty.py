@@ -16,5 +16,5 @@ def does_nothing(task: BaseOperator) -> bool:
         getattr(cls, name) is getattr(EmptyOperator, name) for name in ("execute", "pre_execute", "post_execute")
     )
     return inherited and not (
-        task.pre_execute_hooks or task.post_execute_hooks or task.outlets or task.callbacks("execute")
+        task.pre_execute_hooks or task.post_execute_hooks or task.outlets or task.callbacks_on("execute")
     )

@@ -16,7 +16,7 @@ def poke_pool(task: BaseOperator) -> str | None:
     names = sorted(name for name in accepted_arguments(operator_class) if name.endswith("conn_id"))
     if not (names := [name for name in names if name != "fs_conn_id"]):
         return None
-    conn_id = next(filter(None, map(task.argument, names)), None)
+    conn_id = next(filter(None, map(task.own_argument, names)), None)
     if isinstance(conn_id, str) and re.fullmatch(r"[\w.-]+", conn_id):
         return f"pokes:{conn_id}"
     # The id is a template, or is settled only when a mapped task expands.
