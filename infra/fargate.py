@@ -47,6 +47,7 @@ class Fargate(Construct):
         variables = {
             "AWS_REGION": stack.region,
             "AWS_DEFAULT_REGION": stack.region,
+            "TZ": "UTC",  # The image's own value names a file, which tzlocal and Babel cannot read.
             # Also makes AWS's SDKs send the trace header that carries the depth of a chain of runs.
             "AWS_LAMBDA_FUNCTION_NAME": worker.function_name,
         }

@@ -119,6 +119,7 @@ def _deploying(service: Tidewheel, webhooks_prefix: str) -> Statements:
         allow("s3", "PutObject", service.data_bucket.arn_for_objects("*")),
         # The smoke test clears up after itself.
         allow("s3", "DeleteObject", service.inbox_bucket.arn_for_objects("tidewheel_smoke_*")),
+        *rights.sweeping(service.data_bucket),
         *managing(Stack.of(service), options.connections_prefix, webhooks_prefix),
     ]
 

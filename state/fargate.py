@@ -46,6 +46,8 @@ class FargateLauncher:
             if "Capacity is unavailable" not in reasons or not pauses:
                 raise Refused(f"Fargate started no container. {reasons}")
             time.sleep(pauses.pop(0))
+            # ECS answers a token that it has seen with the result that it gave before.
+            request["clientToken"] += "+"
         return str(reply["tasks"][0]["taskArn"])
 
     def _request(self, message: Adopt, size: Container) -> dict[str, Any]:

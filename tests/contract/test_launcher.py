@@ -60,7 +60,7 @@ def test_capacity_is_waited_for_a_while():
         assert launch(clients) == "arn:task/1"
     with aws.scripted(FULL) as (clients, requests), pytest.raises(Refused, match="Capacity is unavailable"):
         launch(clients)
-    assert len(requests) == 3
+    assert len({request["clientToken"] for request in requests}) == 3
 
 
 @pytest.mark.parametrize(

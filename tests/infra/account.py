@@ -2,6 +2,7 @@
 
 import json
 import re
+from uuid import NAMESPACE_OID, uuid5
 
 REGION, ACCOUNT = "ap-southeast-2", "123456789012"
 """The region has one of the longest names."""
@@ -37,6 +38,9 @@ class Account:
         (found,) = [each for id, each in self.all("Lambda::Function").items() if id[:-8] == f"Tw{name}"]
         return found
 
+    def name(self, function):
+        return next(self._name(id) for id in self.all("Lambda::Function") if id[:-8] == f"Tw{function}")
+
     def of_role(self, arn):
         """Its statements."""
         policies = self.all("IAM::Policy") | self.all("IAM::ManagedPolicy")
@@ -59,7 +63,7 @@ class Account:
             case {"Ref": id}:
                 return self._ref(id)
             case {"Fn::GetAtt": [id, attribute]}:
-                return self._arn(id) if attribute.endswith("Arn") else self._name(id)
+                return self.arn(id) if attribute.endswith("Arn") else self._name(id)
             case {"Fn::Join": [separator, parts]}:
                 return separator.join(self._resolve(parts))
             case {"Fn::Split": [separator, text]}:
@@ -78,19 +82,19 @@ class Account:
             return (given | {"URLSuffix": "amazonaws.com"})[id[5:]]
         if self._kind(id) == "SQS::Queue":
             return f"https://sqs.{REGION}.amazonaws.com/{ACCOUNT}/{self._name(id)}"
-        return self._arn(id) if self._kind(id) in _KNOWN_BY_ARN else self._name(id)
+        return self.arn(id) if self._kind(id) in _KNOWN_BY_ARN else self._name(id)
 
     def _kind(self, id):
         return self._template["Resources"][id]["Type"].removeprefix("AWS::")
 
     def _name(self, id):
         if (kind := self._kind(id)) not in _KINDS:
-            return id[-10:].lower()
+            return str(uuid5(NAMESPACE_OID, id))
         ending = f"-{id}-1A2B3C4D5E6F7"[-50:]
         name = self.stack[: _KINDS[kind][0] - len(ending)] + ending
         return name.lower() if kind == "S3::Bucket" else name
 
-    def _arn(self, id):
+    def arn(self, id):
         return f"arn:aws:{_KINDS[self._kind(id)][1]}{self._name(id)}"
 
 

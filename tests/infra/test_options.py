@@ -28,6 +28,7 @@ def test_the_command_lines_text_becomes_typed_options():
         ({"efs_access_point_arn": "arn"}, "subnet_ids"),
         ({"efs_path": "/data"}, "efs_path"),
         ({"dags_prefix": "dags"}, "dags_bucket"),
+        ({"variables_prefix": "AWS-team/variables"}, "Parameter Store refuses"),
         ({"retention_days": "0"}, "retention_days"),
         ({"queue_arns": "https://sqs.us-east-1.amazonaws.com/123456789012/orders"}, "like arn:aws:sqs:"),
         ({"dynamodb_stream_arns": "arn:aws:dynamodb:us-east-1:123456789012:table/orders"}, "table/NAME/stream/TIME"),

@@ -1,7 +1,9 @@
+import time
 from contextlib import closing
 
 import pytest
 from tests.runner.harness import Bench, dag_file, value
+from tests.waiting import until
 
 from tidewheel.authoring import xcom
 
@@ -57,3 +59,24 @@ def test_a_warm_library_has_read_the_settings_of_the_bundle_that_uses_it(bench):
 def test_a_library_is_not_warmed_if_the_file_set_the_environment_for_it(bench):
     code = bench.code("return tuned.LEVEL", "os.environ['LEVEL'] = 'high'\nimport tuned")
     assert [settled(bench, code) for _ in range(2)] == ["high", "high"]
+
+
+def test_time_spent_frozen_does_not_count_against_a_library(bench, tmp_path, monkeypatch):
+    """Lambda freezes a worker between invocations, in the middle of warming as likely as not."""
+    started, thawed = tmp_path / "started", tmp_path / "thawed"
+    (tmp_path / "site/slow.py").write_text(f"""import os, time
+IMPORTER = os.getpid()
+if os.path.exists({str(started)!r}):
+    open({str(started)!r}, "w").write("warming")
+    while not os.path.exists({str(thawed)!r}):
+        time.sleep(0.01)
+    time.sleep(1.5)
+open({str(started)!r}, "a").close()
+""")
+    code = bench.code("import slow; return slow.IMPORTER == os.getpid()")
+    assert xcom.plain(value(bench.run(code)))
+    until(started.read_text)
+    monkeypatch.setattr(time, "monotonic", lambda clock=time.monotonic: clock() + 3600)
+    thawed.touch()
+    bench.runner.settle()
+    assert not settled(bench, code)
