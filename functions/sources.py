@@ -72,17 +72,18 @@ def _s3_through_eventbridge(body: Any, deployment: Deployment) -> Sequence[Meani
     if event.source != "aws.s3":
         return None
     bucket, file = event.detail.bucket.name, event.detail.object
-    spellings = dict.fromkeys((file.key, unquote_plus(file.key)))
+    sent = file["key"]  # Some releases of Powertools decode `file.key`.
+    spellings = dict.fromkeys((sent, unquote_plus(sent)))
     if bucket == resources.dags_bucket and any(key.startswith(resources.dags_prefix) for key in spellings):
         return [DagsChanged()]
     if event.detail_type != "Object Created":
         return []
     # AWS does not say whether these keys are encoded, and reports differ. Where it matters, the bucket knows.
     existing = (key for key in spellings if len(spellings) == 1 or buckets.exists(deployment.clients, bucket, key))
-    key, version = next(existing, file.key), file.get("version-id")
+    key, version = next(existing, sent), file.get("version-id")
     facts = {"size": file.size, "etag": file.etag, "version_id": version, "time": event.time}
     data = {"type": "file", "bucket": bucket, "key": key, **facts}
-    upload = _upload(file.key, version, file.sequencer)
+    upload = _upload(sent, version, file.sequencer)
     return [] if buckets.is_folder(key) else [Event(upload, "file", key, data, origin=bucket)]
 
 

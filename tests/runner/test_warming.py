@@ -3,7 +3,6 @@ from contextlib import closing
 
 import pytest
 from tests.runner.harness import Bench, dag_file, value
-from tests.waiting import until
 
 from tidewheel.authoring import xcom
 
@@ -75,7 +74,8 @@ open({str(started)!r}, "a").close()
 """)
     code = bench.code("import slow; return slow.IMPORTER == os.getpid()")
     assert xcom.plain(value(bench.run(code)))
-    until(started.read_text)
+    while not started.read_text():
+        time.sleep(0.01)
     monkeypatch.setattr(time, "monotonic", lambda clock=time.monotonic: clock() + 3600)
     thawed.touch()
     bench.runner.settle()
