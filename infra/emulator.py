@@ -56,6 +56,8 @@ class Emulator:
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             # The CDK remembers there which account a key belongs to, and ours is not a real one.
             "CDK_HOME": str(tools.cache_folder() / "emulator-cdk-home"),
+            # The CDK's check of the template against AWS's rules takes half of a synthesis.
+            "CDK_VALIDATION": "false",
         }
 
     def clients(self) -> Clients:

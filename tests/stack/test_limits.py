@@ -33,7 +33,7 @@ def test_a_refused_call_names_the_option(stack, unique):
 def test_a_task_is_stopped_before_lambda_would_kill_it(stack, unique):
     configure, name = stack.clients["lambda"].update_function_configuration, stack.function("Worker")
     before = stack.clients["lambda"].get_function_configuration(FunctionName=name)["Timeout"]
-    configure(FunctionName=name, Timeout=18)
+    configure(FunctionName=name, Timeout=12)
     try:
         error = failure(stack, unique, "time.sleep(600)")
     finally:

@@ -214,4 +214,6 @@ class Visit:
             Work(run.dag_id, run.run_id, lane, task, wave=wave)
             for lane, task in zip(self._free_lanes(), tasks, strict=False)
         ]
-        self._world.hint(*(Envelope(Channel.WORK, hint.encode(), urgent=wave == 2) for hint in hints[share]))
+        # Tasks that hold slots are all woken at once, and have no second wave.
+        urgent = wave == 2 or len(slotted) > _FIRST_WAVE
+        self._world.hint(*(Envelope(Channel.WORK, hint.encode(), urgent=urgent) for hint in hints[share]))
