@@ -38,6 +38,17 @@ REFUSALS = {
     "delay": (OPEN + "    EmptyOperator(task_id='a', retry_delay='5m')", 3, "Pass a timedelta"),
     "called callable": (OPEN + "    PythonOperator(task_id='a', python_callable=1)", 3, "without calling it"),
     "param": ("d = DAG('bad', schedule=None, params={'n': Param('x', type='integer')})", 2, "valid default"),
+    **{
+        listener: (f"import tidewheel; d = DAG('bad', schedule=tidewheel.{listener})", 2, remedy)
+        for listener, remedy in {
+            "OnFile('./in/*')": "key within the bucket",
+            "OnFile('in/')": "End it with *",
+            "OnFile('in/*.{csv,json}')": "one listener for each",
+            "OnFile('*', bucket='s3://lake')": "name alone",
+            "OnMessage('arn:aws:sqs:us-east-1:123456789012:orders')": "name alone",
+            "OnWebhook('/hooks/refresh')": "letters, digits",
+        }.items()
+    },
     "too wide": (
         OPEN + f"    BashOperator.partial(task_id='a').expand(bash_command=['x'] * {limits.TASKS_PER_EXPANSION + 1})",
         3,
@@ -61,6 +72,13 @@ def test_a_refused_dag_leaves_the_others_in_its_file(parse, source, line, words)
     assert error.line == line
     assert words in error.message
     assert [graph.profile.dag_id for graph in parsed.graphs] == ["good"]
+
+
+@pytest.mark.parametrize("name", ["catchup", "is_paused_upon_creation", "fail_fast"])
+def test_false_as_text_gets_a_warning(parse, name):
+    parsed = parse(f"d = DAG('d', schedule=None, {name}='False')")
+    assert [(each.line, each.message.split(",")[0]) for each in parsed.warnings] == [(2, f"{name} is the text 'False'")]
+    assert parsed.graphs[0].profile.paused_at_creation in (None, True)
 
 
 def test_spaces_around_an_id_are_trimmed_with_a_warning(parse):

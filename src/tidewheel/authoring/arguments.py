@@ -66,6 +66,12 @@ def whole(name: str, value: Any, least: int | None = None) -> int:
     return number
 
 
+def switch(name: str, value: object, line: int | None) -> bool:
+    if isinstance(value, str) and value.strip().lower() in ("false", "no", "off", "0"):
+        scope.warn(f"{name} is the text {value!r}, which counts as true, here and on Airflow. Pass False.", line)
+    return bool(value)
+
+
 def listed(value: Any) -> list[Any]:
     """For an argument that takes nothing, one thing or several."""
     if value is None:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import msgspec
 
 from tidewheel.authoring import dates, scheduling, scope, topology
-from tidewheel.authoring.arguments import NOTSET, seconds, whole
+from tidewheel.authoring.arguments import NOTSET, seconds, switch, whole
 from tidewheel.authoring.assets import Asset, AssetAlias
 from tidewheel.authoring.containers import container_for
 from tidewheel.authoring.dag import DAG
@@ -18,6 +18,7 @@ from tidewheel.authoring.exceptions import (
     DefinitionError,
     ParamValidationError,
 )
+from tidewheel.authoring.masking import redact
 from tidewheel.authoring.operator import BaseOperator
 from tidewheel.authoring.operators.empty import does_nothing
 from tidewheel.authoring.params import ParamsDict
@@ -62,7 +63,9 @@ def _graph(dag: DAG, file: str, notes: list[scope.Note]) -> Graph:
     failures = dag.max_consecutive_failed_dag_runs
     if failures is None:
         failures = conf.getint("core", "max_consecutive_failed_dag_runs_per_dag")
-    paused = dag.is_paused_upon_creation
+    paused = conf.getboolean("core", "dags_are_paused_at_creation", None)
+    if dag.is_paused_upon_creation is not None:
+        paused = switch("is_paused_upon_creation", dag.is_paused_upon_creation, dag.line)
     profile = Profile(
         dag_id=dag.dag_id,
         file=file,
@@ -75,7 +78,7 @@ def _graph(dag: DAG, file: str, notes: list[scope.Note]) -> Graph:
         listeners=scheduling.listeners(dag),
         assets=scheduling.asset_condition(dag),
         mappers=scheduling.mappers(dag),
-        paused_at_creation=conf.getboolean("core", "dags_are_paused_at_creation", None) if paused is None else paused,
+        paused_at_creation=paused,
         max_active_runs=whole("max_active_runs", dag.max_active_runs, 1),
         max_consecutive_failures=whole("max_consecutive_failed_dag_runs", failures, 0),
     )
@@ -97,13 +100,13 @@ def _graph(dag: DAG, file: str, notes: list[scope.Note]) -> Graph:
         max_active_tasks=own_limit or conf.getint("core", "max_active_tasks_per_dag"),
         max_active_tasks_per_dag=own_limit if dag.airflow_version == 2 else None,
         timeout=seconds("dagrun_timeout", dag.dagrun_timeout),
-        fail_fast=bool(dag.fail_fast),
+        fail_fast=switch("fail_fast", dag.fail_fast, dag.line),
         callbacks=tuple(name for name, callback in callbacks.items() if callback),
     )
 
 
 def _text(value: object) -> str | None:
-    return str(value) if value else None
+    return redact(str(value)) if value else None
 
 
 def _optional(name: str, value: object) -> int | None:
@@ -124,7 +127,11 @@ def _params(params: ParamsDict, unattended: bool) -> dict[str, dict[str, Any]]:
                 param.resolve()
             except ParamValidationError as error:
                 raise DefinitionError(f"The param {name!r} is not valid: {error}. Give it a valid default.") from None
-        schemas[str(name)] = json.loads(json.dumps(schema, default=_plain, skipkeys=True))
+        schemas[str(name)] = schema = json.loads(json.dumps(schema, default=_plain, skipkeys=True))
+        # Viewers read the graph. A task takes its defaults from the file, so a secret one need not be stored.
+        if schema.get("default") and redact(schema["default"], name) != schema["default"]:
+            del schema["default"]
+            schema["concealed"] = True
     return schemas
 
 
@@ -233,8 +240,8 @@ def _node(
         sla=seconds("sla", task.sla),
         start=start,
         end=end,
-        depends_on_past=bool(task.depends_on_past),
-        wait_for_downstream=bool(task.wait_for_downstream),
+        depends_on_past=switch("depends_on_past", task.depends_on_past, task.line),
+        wait_for_downstream=switch("wait_for_downstream", task.wait_for_downstream, task.line),
         queue=None if task.queue == "default" else _text(task.queue),
         container=container_for(task),
         pool=pokes or (None if task.pool == "default_pool" else _text(task.pool)),

@@ -1,5 +1,6 @@
 """Schedules that start a run when something happens. Its events are in `dag_run.conf["events"]`."""
 
+import re
 from datetime import timedelta
 from typing import ClassVar
 
@@ -13,6 +14,11 @@ class OnEvent:
     """With a `window`, the events that follow the first within that time share a run, up to `max_events`."""
 
     kind: ClassVar[EventKind]
+    _mistakes: ClassVar[dict[str, str]] = {
+        r"\{[^{}]*,[^{}]*\}": "Braces offer no choice in a glob. List one listener for each in the schedule.",
+        r"^(arn:|https://)": "Write the name alone, and give the ARN to the stack as an option.",
+    }
+    """Patterns that no event would ever match, each with its remedy."""
 
     def __init__(self, source: str, *, window: timedelta | None = None, max_events: int | None = None) -> None:
         self.pattern = source
@@ -26,6 +32,9 @@ class OnEvent:
     def listener(self) -> Listener:
         if not isinstance(self.pattern, str) or not self.pattern.strip():
             raise DefinitionError(f"{self!r} names nothing to listen to. Pass a name or a pattern, as text.")
+        for mistake, remedy in self._mistakes.items():
+            if re.search(mistake, self.pattern):
+                raise DefinitionError(f"{self!r} would match nothing. {remedy}")
         window = seconds("window", self.window) or 0
         if window < 0:
             raise DefinitionError(f"The window of {self!r} is negative. Pass a positive timedelta.")
@@ -41,6 +50,13 @@ class OnFile(OnEvent):
     """A file arrives in the inbox, or in `bucket`. In the glob, `*` stays within a folder and `**` does not."""
 
     kind = "file"
+    _mistakes = OnEvent._mistakes | {
+        r"^(\.{0,2}/|s3://)": (
+            "Write the key within the bucket, such as 'orders/*.csv', and name any bucket other than the inbox with "
+            "bucket=."
+        ),
+        r"/$": "End it with * for the files in that folder, or with ** for all below it.",
+    }
 
     def __init__(
         self, glob: str, *, window: timedelta | None = None, max_events: int | None = None, bucket: str | None = None
@@ -49,13 +65,9 @@ class OnFile(OnEvent):
         self.origin = bucket or ""
 
     def listener(self) -> Listener:
-        listener = super().listener()
-        if self.pattern.startswith(("/", "s3://")):
-            raise DefinitionError(
-                f"{self!r} would match nothing. Write the key within the bucket, such as 'orders/*.csv', "
-                "and name any bucket other than the inbox with bucket=."
-            )
-        return listener
+        if not (isinstance(self.origin, str) and re.fullmatch(r"[\w.-]*", self.origin)):
+            raise DefinitionError(f"bucket is {self.origin!r}. Pass its name alone, and put any folder in the glob.")
+        return super().listener()
 
 
 class OnMessage(OnEvent):
@@ -68,6 +80,9 @@ class OnWebhook(OnEvent):
     """The hook of this name is called."""
 
     kind = "webhook"
+    _mistakes = OnEvent._mistakes | {
+        r"(?a)[^\w.*?!\[\]-]": "A hook's name has only letters, digits, dashes, dots and underscores."
+    }
 
     def __init__(self, name: str, *, window: timedelta | None = None, max_events: int | None = None) -> None:
         super().__init__(name, window=window, max_events=max_events)

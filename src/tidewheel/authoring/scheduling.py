@@ -6,6 +6,7 @@ from typing import Any
 
 from tidewheel.authoring import dates, partitions, scope
 from tidewheel.authoring import timetables as built_in
+from tidewheel.authoring.arguments import switch
 from tidewheel.authoring.assets import Asset, AssetAll, BaseAsset
 from tidewheel.authoring.dag import DAG
 from tidewheel.authoring.exceptions import AirflowTimetableInvalid
@@ -97,7 +98,7 @@ def schedule(dag: DAG) -> Schedule:
         zones.zone_name(zones.zone(zone) if isinstance(zone, str) else zone),
         start and dates.plain_utc(start),
         end and dates.plain_utc(end),
-        bool(dag.catchup),
+        switch("catchup", dag.catchup, dag.line),
     )
 
 
