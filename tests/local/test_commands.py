@@ -35,6 +35,25 @@ def test_run_prints_logs_and_a_closing_table(project):
     assert sorted(os.listdir(project.path)) == [".cache", "pair.py"]
 
 
+def test_tasks_that_start_together_do_not_each_import_the_files_libraries(project):
+    wide = """
+import sys
+was_warm = "xml.dom.pulldom" in sys.modules
+import xml.dom.pulldom
+with DAG("wide", schedule=None):
+    for n in range(4):
+        task(lambda: was_warm, task_id=f"t{n}")()
+"""
+    project.write({"wide.py": wide})
+    assert project.cli("run", "wide.py").count("true") == 4
+
+
+def test_plan_says_what_starts_a_dag(project):
+    schedule = "[Asset('x') & Asset('y'), OnFile('raw/*', bucket='lake')]"
+    project.write({"d.py": f"from tidewheel import Asset, OnFile\nd = DAG('d', schedule={schedule})"})
+    assert project.cli("plan", "d.py").splitlines()[0] == "d: on file s3://lake/raw/*; on assets x & y"
+
+
 def test_run_shows_progress_on_a_terminal(project):
     project.write({"pair.py": PAIR})
     project.environ["TERM"] = "xterm"

@@ -53,6 +53,8 @@ class Workbench:
     ) -> RunView:
         """Run a DAG to its end, with any that it triggers and waits for. Nothing else starts."""
         service, run = self.service, self.trigger(request)
+        # Or each task that starts at once imports the file's libraries for itself, and all may pass the time allowed.
+        self._runner.settle()
         runner = Observed(self._runner, onlooker) if onlooker else self._runner
         with Runtime(self._home, runner, FolderSource(self.root)) as runtime:
             try:

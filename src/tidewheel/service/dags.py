@@ -117,8 +117,17 @@ def _outlook(schedule: Schedule, last: Slot | None, now: datetime) -> tuple[Slot
     return slot, due_count(schedule, last, now) if slot and slot.run_after <= now else 0
 
 
+def heard(profile: Profile) -> list[tuple[str, str]]:
+    """The kinds and subjects of events that start a run by themselves, as an asset's update may not."""
+    return [
+        (each.kind, f"s3://{each.origin}/{each.pattern}" if each.origin else each.pattern)
+        for each in profile.listeners
+        if each.kind != "asset"
+    ]
+
+
 def what_starts(profile: Profile) -> str:
-    causes = [f"on {listener.kind} {listener.pattern}" for listener in profile.listeners]
+    causes = [f"on {kind} {subject}" for kind, subject in heard(profile)]
     if profile.assets:
         causes.append(f"on assets {_spell(profile.assets)}")
     if profile.schedule.timetable or not causes:

@@ -15,7 +15,7 @@ from tidewheel.engine.timing import MINUTE, as_date
 from tidewheel.engine.world import World, number
 from tidewheel.model.events import AssetCondition
 from tidewheel.model.states import FAILURES, SETTLED, RunState, TaskState
-from tidewheel.service.dags import Dags
+from tidewheel.service.dags import Dags, heard
 from tidewheel.service.tasks import locate
 from tidewheel.service.views import DagView
 from tidewheel.service.wording import counted, listed, when
@@ -109,7 +109,7 @@ class Why:
         if closings := [each.at + each.policy.window for each in letters if each.policy.window]:
             return Reason("window", f"{dag_id} has {events} in a window that closes at {when(as_date(min(closings)))}.")
         awaited = [f"its next run at {when(view.next_run)}"] if view.next_run else []
-        awaited += [f"a {each.kind} that matches {each.pattern}" for each in entry.profile.listeners]
+        awaited += [f"a {kind} that matches {subject}" for kind, subject in heard(entry.profile)]
         if entry.profile.assets:
             awaited.append(f"an update of {_missing(entry.profile.assets, {each.subject for each in letters})}")
         if awaited:
