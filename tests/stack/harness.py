@@ -44,6 +44,10 @@ def surroundings(emulator):
         "kinesis_stream_arns": kinesis.describe_stream(StreamName=STREAM)["StreamDescription"]["StreamARN"],
         "webhooks": "true",
         "retention_days": "30",
+        "burst": "true",
+        "fargate": "true",
+        "fargate_subnet_ids": "subnet-0123456789abcdef0",
+        "fargate_security_group_ids": "sg-0123456789abcdef0",
     }
 
 
