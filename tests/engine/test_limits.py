@@ -4,12 +4,13 @@ from datetime import timedelta
 from itertools import pairwise
 
 import pytest
-from tests.engine.helpers import SUCCESS, most_at_once, started
+from tests.engine.helpers import FAILURE, SUCCESS, most_at_once, started
 from tests.simulator.dags import chain, dag, fan
 
 from tidewheel.engine.controls import Selection
 from tidewheel.model.graph import Node
 from tidewheel.model.views import TriggerRequest
+from tidewheel.schedule.spec import Cron, Schedule
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +47,29 @@ def test_cleared_runs_queue_like_new_ones(cluster):
     assert run_states(cluster, "d") == ["queued"] * 3 + ["running"] * 2
     cluster.run(35)
     assert run_states(cluster, "d") == ["success"] * 5 and most == [2] and len(started(cluster)) == 10
+
+
+@pytest.mark.parametrize("limit", [1, 3])
+@pytest.mark.parametrize("remedy", ["clear", "backfill"])
+def test_runs_that_wait_for_a_failed_past_make_way_when_it_is_run_again(cluster, remedy, limit):
+    first = cluster.now.replace(hour=0, minute=0, second=0) - timedelta(5)
+    schedule = Schedule(Cron(("0 0 * * *",), False), start=first, catchup=True)
+    nodes = Node("free"), Node("ordered", upstream=(0,), depends_on_past=True)
+    cluster.script = lambda job, host: (100, FAILURE if job.task_id == "ordered" else SUCCESS)
+    most = most_at_once(cluster, "d")
+    cluster.upload(dag("d", *nodes, schedule=schedule, max_active_runs=limit, paused_at_creation=False))
+    cluster.run(30)
+    assert run_states(cluster, "d") == ["failed"] + ["running"] * limit
+
+    cluster.script = lambda job, host: (100, SUCCESS)
+    if remedy == "clear":
+        cluster.service.runs.clear("d", cluster.runs("d")[0].run_id, Selection())
+    else:
+        cluster.service.backfills.begin(cluster.service.backfills.prepare("d", first, first, "failed"))
+    cluster.run(30)
+    assert run_states(cluster, "d") == ["success"] * 6 and most == [limit]
+    days = [(job.run.logical_date - first).days for job in cluster.jobs if job.task_id == "ordered"]
+    assert days == [0, 0, 1, 2, 3, 4, 5] and started(cluster).count("free") == 7
 
 
 def test_a_run_that_ends_admits_the_next_at_once_and_the_oldest_first(cluster):

@@ -68,9 +68,8 @@ def _every_second(scenario, behind, ahead, *nodes, **fields):
 
 def toggled(scenario):
     scenario.maybe_calm()
-    # With `depends_on_past`, manual runs for later dates could fill a lower limit and wait for ever, as on Airflow.
     node = Node("t", "steady", depends_on_past=scenario.rng.random() < 0.5, retry=Retry(99, 0))
-    _every_second(scenario, 8, 3, node, max_active_runs=4)
+    _every_second(scenario, 8, 3, node, max_active_runs=scenario.rng.choice([1, 2, 4]))
     for verb in scenario.rng.choices(["pause", "unpause", "unpause"], k=6):
         scenario.as_user(lambda service, verb=verb: getattr(service.dags, verb)("scheduled"), MOMENT)
     for date in scenario.rng.sample(scenario.slots, 3):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidewheel.engine import catalog, controls, gates, keys, runs
+from tidewheel.engine import catalog, controls, gates, keys, restraints, runs
 from tidewheel.engine.catalog import Entry
 from tidewheel.engine.ports import DUE, Item, Key
 from tidewheel.engine.run import Head, Run
@@ -108,7 +108,7 @@ def advance(world: World, key: Key, item: Item) -> None:
         slot = None
         if backfill.state == "running" and after <= backfill.last:
             slot = next(slots_between(backfill.schedule, after, backfill.last), None)
-        if slot and len(backfill.active) < backfill.max_active_runs and gates.has_room(world, runs.gate_of(entry), key):
+        if slot and len(backfill.active) < backfill.max_active_runs and _has_room(world, entry, key, slot):
             # The slot is recorded first, so that its run is made, and counted, whoever crashes.
             taken = replace(backfill, cursor=slot.logical_date, active=(*backfill.active, slot))
             item = world.write(key, {REVISION: item[REVISION]}, {"backfill": pack(taken)}).item
@@ -123,6 +123,15 @@ def advance(world: World, key: Key, item: Item) -> None:
         if ok:
             return
     world.prompt(key)
+
+
+def _has_room(world: World, entry: Entry, key: Key, slot: Slot) -> bool:
+    """A later run that only waits for the past will make way, once this slot's run is in the queue."""
+    dag_id = entry.profile.dag_id
+    return gates.has_room(world, runs.gate_of(entry), key) or (
+        catalog.layout_of(world, dag_id, entry.version).looks_back
+        and restraints.latest_idler(world, dag_id, slot.logical_date) is not None
+    )
 
 
 def _tally(world: World, entry: Entry, backfill: Backfill) -> Backfill:

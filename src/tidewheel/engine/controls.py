@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidewheel.engine import aftermath, catalog, history, runs, watches
+from tidewheel.engine import aftermath, catalog, gates, history, restraints, runs, watches
 from tidewheel.engine.draft import Draft, overruled
 from tidewheel.engine.records import Fold, Record, Ref, members, to_bytes
 from tidewheel.engine.run import Debt, Head, Interrupted, Run
@@ -150,6 +150,29 @@ def halt(run: Run, state: RunState, reason: str, *, timed_out: bool = False) -> 
     _commit(run, edit)
 
 
+def make_way(run: Run) -> None:
+    """A run that can only wait for the past must not keep an earlier one in the queue, so it goes back there itself.
+
+    Call when a run has joined the queue or has come to a standstill: either may be the second to happen.
+    """
+    if run.state.ended or not run.layout.looks_back or run.plan.running:
+        return
+    queued = run if run.state is RunState.QUEUED else restraints.first_queued(run.world, run.dag_id)
+    idler = queued and restraints.latest_idler(run.world, run.dag_id, queued.head.slot.logical_date)
+    if not idler:
+        return
+    ticket = gates.run_ticket(idler)
+
+    def edit(draft: Draft) -> None:
+        if ticket.is_good(idler) and restraints.awaits_only_the_past(idler):
+            draft.refold({})
+            _requeue(draft)
+
+    _commit(idler, edit)
+    if not ticket.is_good(idler):
+        gates.leave(run.world, gates.runs_gate(run.dag_id), ticket)
+
+
 def _interrupt(draft: Draft, refs: Iterable[Ref]) -> None:
     run = draft.run
     waiting = ((run.layout.nodes[ref[0]], ref[1], run.committed(ref)) for ref in refs)
@@ -163,9 +186,13 @@ def _interrupt(draft: Draft, refs: Iterable[Ref]) -> None:
 
 
 def _reopen(draft: Draft) -> None:
-    run = draft.run
-    if run.state.ended:
-        draft.change.update(state=RunState.QUEUED.value, opened=run.epoch + 1, start=None, end=None, reason=None)
+    if draft.run.state.ended:
+        _requeue(draft)
+    draft.due_by(draft.now + GRACE)
+
+
+def _requeue(draft: Draft) -> None:
+    draft.change.update(state=RunState.QUEUED.value, opened=draft.run.epoch + 1, start=None, end=None, reason=None)
     draft.due_by(draft.now + GRACE)
 
 
@@ -189,3 +216,4 @@ def _commit(run: Run, edit: Callable[[Draft], None]) -> None:
         aftermath.pay(run, list(draft.debts))
     if (not run.state.ended and runs.start(run)) or run.debts():
         runs.summon(run)
+    make_way(run)

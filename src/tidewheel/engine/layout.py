@@ -23,6 +23,7 @@ class Layout:
         self.sources = {n: tuple(sources_of(node.width)) for n, node in enumerate(nodes) if node.width}
         """For each mapped node, the nodes whose results decide its width."""
         self.feeders = {source for sources in self.sources.values() for source in sources}
+        self.looks_back = any(node.depends_on_past or node.wait_for_downstream for node in nodes)
         self.slas = {n: node.sla for n, node in enumerate(nodes) if node.sla is not None}
 
         self.downstream: list[list[int]] = [[] for _ in nodes]

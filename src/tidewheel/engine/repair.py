@@ -21,6 +21,7 @@ def repair(run: Run, dead_before: int = 0) -> None:
         return
     if run.state is RunState.QUEUED:
         runs.start(run)
+        controls.make_way(run)
     if run.state is RunState.RUNNING:
         _bury(run, dead_before)
         _check_slas(run)

@@ -1,13 +1,17 @@
 """What can hold back a task that its own run says is ready: the previous run, and the limits that span runs."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from tidewheel.engine import gates, history, watches
+from tidewheel.engine import gates, history, keys, watches
 from tidewheel.engine.messages import Work
 from tidewheel.engine.records import Ref
 from tidewheel.engine.run import Run
+from tidewheel.engine.world import World
 from tidewheel.model.jobs import Watch
-from tidewheel.model.states import RunType, TaskState
+from tidewheel.model.states import RunState, RunType, TaskState
+
+_LOOK_AHEAD = 8
+"""A run that is cancelled in the queue keeps its place there until its turn comes."""
 
 
 def unmet_past(run: Run, node_index: int) -> tuple[Run, tuple[str, ...]] | None:
@@ -28,6 +32,28 @@ def unmet_past(run: Run, node_index: int) -> tuple[Run, tuple[str, ...]] | None:
         record.state in (TaskState.SUCCESS, TaskState.SKIPPED) for _, record in history.instances(previous, task_ids)
     )
     return None if done else (previous, task_ids)
+
+
+def awaits_only_the_past(run: Run) -> bool:
+    plan = run.plan
+    if run.state is not RunState.RUNNING or plan.running or plan.waiting or plan.verdicts or plan.ready.unrestrained:
+        return False
+    return bool(plan.ready) and all(unmet_past(run, line[0][0]) for line in plan.ready.restrained(1))
+
+
+def first_queued(world: World, dag_id: str) -> Run | None:
+    waiters = gates.waiters(world, keys.gate(gates.runs_gate(dag_id)), _LOOK_AHEAD)
+    found = (Run.find(world, dag_id, holding.ticket.run_id) for holding in waiters)
+    return next((run for run in found if run and run.state is RunState.QUEUED), None)
+
+
+def latest_idler(world: World, dag_id: str, after: datetime) -> Run | None:
+    """Of the later runs that take up `max_active_runs`, the latest that can do nothing until an earlier one has."""
+    holdings = gates.holders(world.get(keys.gate(gates.runs_gate(dag_id))))
+    found = (Run.find(world, dag_id, holding.ticket.run_id) for holding in holdings)
+    later = [run for run in found if run and run.head.slot.logical_date > after]
+    later.sort(key=lambda run: run.head.slot.logical_date, reverse=True)
+    return next(filter(awaits_only_the_past, later), None)
 
 
 def admitted(run: Run, most: int) -> dict[Ref, bool]:

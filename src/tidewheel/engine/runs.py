@@ -57,7 +57,8 @@ def create(world: World, entry: Entry, run_id: str, head: Head, *, owns_date: bo
         rival = owner  # That id went to a run with another date, so this date is free.
     watches.notify_all(world, key, line)
     run = Run(world, dag_id, owner, item)
-    if run.state is RunState.QUEUED and start(run, entry):
+    # If it has to queue, its worker sees whether a later run should make way.
+    if run.state is RunState.QUEUED and (start(run, entry) or run.layout.looks_back):
         summon(run)
     return run
 
@@ -115,12 +116,16 @@ def trigger(world: World, request: TriggerRequest, by: str | None, cause: str, d
 def _check_run_id(run_id: str) -> None:
     if not _RUN_ID.fullmatch(run_id) or len(run_id) > limits.ID_LENGTH:
         raise BadInput(f"A run id is up to {limits.ID_LENGTH} letters, digits and _.~:+- but this is {run_id[:300]!r}.")
+    if run_id in ("latest", "~", ".", ".."):
+        raise BadInput(f"{run_id!r} means something else in a command or a URL, so it cannot name a run.")
     if reserved := _RESERVED.match(run_id):
         raise BadInput(f"Run ids that start with {reserved[0]!r} are for runs that Tidewheel makes. Choose another.")
 
 
 def _check_params(world: World, entry: Entry, conf: dict[str, Any]) -> None:
     for name, schema in catalog.layout_of(world, entry.profile.dag_id, entry.version).graph.params.items():
+        if name not in conf and schema.get("concealed"):
+            continue
         if name not in conf and "default" not in schema:
             raise BadInput(f"The param {name!r} of {entry.profile.dag_id} has no default. Give it in the run's conf.")
         if schema.keys() - {"default", "description", "title"}:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tidewheel.engine import aftermath, deadlines, gates, restraints, runs, watches
+from tidewheel.engine import aftermath, controls, deadlines, gates, restraints, runs, watches
 from tidewheel.engine.draft import Draft
 from tidewheel.engine.endings import Ending
 from tidewheel.engine.messages import Work
@@ -61,6 +61,7 @@ class Visit:
             self._has_worked = True
         if not self._has_time(None) and (self._owed_callback() or (run.plan.ready and not run.state.ended)):
             runs.summon(run)
+        controls.make_way(run)
 
     def _advance(self, ending: Ending | None) -> _Claim | None:
         """Commit the ending and all that follows from it, until we hold a claim or there is nothing for us."""
