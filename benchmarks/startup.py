@@ -47,7 +47,10 @@ def process(*command: object) -> float:
 
 def megabytes(pid: int) -> float:
     """Of a process and all below it, with each shared page counted once between those that share it."""
-    own = next(line for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines() if line.startswith("Pss:"))
+    try:
+        own = next(line for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines() if line[:4] == "Pss:")
+    except (ProcessLookupError, FileNotFoundError):  # The task's own process, which has ended.
+        return 0
     children = [child for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
     return int(own.split()[1]) / 1024 + sum(megabytes(int(child)) for child in children)
 

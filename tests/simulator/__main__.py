@@ -1,6 +1,7 @@
 """Plays many seeds: python -m tests.simulator --count 100000"""
 
 import argparse
+import gc
 import sys
 import time
 import traceback
@@ -24,7 +25,7 @@ def main():
     parser.add_argument("--jobs", type=int, help="processes; by default one a core")
     options = parser.parse_args()
     began, failed = time.monotonic(), 0
-    with ProcessPoolExecutor(options.jobs) as pool:
+    with ProcessPoolExecutor(options.jobs, initializer=gc.set_threshold, initargs=(100_000,)) as pool:
         for report in pool.map(attempt, range(options.first, options.first + options.count), chunksize=10):
             if report:
                 failed += 1

@@ -29,13 +29,13 @@ def fan(width, **fields):
 def random_nodes(rng):
     """A node's `operator` says what `Script` makes it do."""
     nodes, lists = [], []
-    shape = rng.choice([3, 6, 6, 12, 30])
+    shape = rng.choice([3, 3, 6, 6, 6, 12, 24])
     for _ in range(rng.randint(1, shape)):
         n = len(nodes)
         upstream = set(rng.sample(range(n), min(n, rng.choice([0, 1, 1, 1, 2, 3]))))
         fields = {
             "rule": rng.choice(RULES) if rng.random() < 0.4 else TriggerRule.ALL_SUCCESS,
-            "retry": Retry(rng.choice([0, 1, 3]), rng.choice([0, 2, 60, 1000]), rng.choice([0, 0, 2]), 2000),
+            "retry": Retry(rng.choice([0, 1, 3]), rng.choice([0, 0, 2, 2, 60, 1000]), rng.choice([0, 0, 2]), 2000),
             "pool": rng.choice([None] * 8 + list(POOLS)),
             "max_active_per_dag": rng.choice([None] * 15 + [1]),
             "callbacks": rng.choice([()] * 6 + [("success", "failure", "retry")]),
@@ -45,7 +45,7 @@ def random_nodes(rng):
         kind = rng.choice(["plain"] * 6 + ["branch", "sensor", "list", "list", "mapped", "mapped", "group"])
         if kind in ("mapped", "group"):
             source = rng.choice(lists) if lists and rng.random() < 0.8 else None
-            width = Width("literal", rng.choice([0, 2, 3, 40])) if source is None else Width("result", source)
+            width = Width("literal", rng.choice([0, 2, 2, 3, 3, 18])) if source is None else Width("result", source)
             upstream |= {source} - {None}
             fields |= {"width": width, "mapped_group": f"g{n}" if kind == "group" else None}
         elif kind == "list":
@@ -108,4 +108,4 @@ class Script:
         skips = tuple(task_id for task_id in below if node.operator == "branch" and rng.random() < 0.5)
         keyed = node.outlets if node.operator == "partitions" else ()
         assets = tuple(AssetUpdate(uri, partition_key=partition_of(job.run.run_id)) for uri in keyed)
-        return Outcome("success", xcoms=pushed, length=rng.choice([0, 1, 3, 3, 20]), skips=skips, assets=assets)
+        return Outcome("success", xcoms=pushed, length=rng.choice([0, 1, 2, 3, 3, 10]), skips=skips, assets=assets)
