@@ -9,6 +9,7 @@ import tempfile
 from contextlib import contextmanager
 from copy import deepcopy
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from tests.contract import aws
@@ -31,11 +32,7 @@ from tidewheel.state.clients import Clients
 from tidewheel.state.deadletters import RECEIVES
 from tidewheel.state.deployment import connect
 
-pytestmark = [
-    pytest.mark.stack,
-    pytest.mark.xdist_group("rights"),
-    pytest.mark.filterwarnings("ignore:Python .* is not"),
-]
+pytestmark = [pytest.mark.stack, pytest.mark.xdist_group("rights")]
 
 FUNCTIONS = ("Scheduler", "Router", "Worker", "Ingest", "Webhooks", "Api")
 PEOPLE = ("Viewer", "Operator", "Deployer")
@@ -74,8 +71,11 @@ with DAG("orders"):
 
 
 @pytest.fixture(scope="module")
-def account(synth):
-    return Account(synth(**OPTIONS).template, OPTIONS["stack"])
+def account(synth, tmp_path_factory):
+    code = tmp_path_factory.mktemp("code") / "function.zip"
+    code.touch()
+    with mock.patch("tidewheel.infra.bundle.build", return_value=code):
+        return Account(synth(**OPTIONS).template, OPTIONS["stack"])
 
 
 class Stage:
@@ -245,6 +245,8 @@ def look_after(stage):
         assert not [check for check in checks if "Could not" in check.detail]
         assert parts.worker_memory() and parts.table_bytes() >= 0
         Service(deployment.ports).activity.under_way()
+        store = deployment.ports.store
+        assert store.get(keys.CATALOG) and store.get_many([keys.CATALOG]) and store.query("catalog", None, None)
         deployment.ports.blobs.get("bundles/any.zip")
         deployment.dead_letters.sift(lambda _: "stop")
     with stage.acting("Operator"):
