@@ -66,7 +66,7 @@ def test_secrets_are_hidden_until_they_are_asked_for(call, run):
         run.replace("/api/v2", "/ui").replace("dagRuns", "runs"),
     )
     assert call("GET", run).body["conf"] == {"token": "***", "nested": {"password": "***", "user": "me"}}
-    assert call("GET", xcom).body["value"] == {"rows": 3, "api_key": "***"}
+    assert call("GET", xcom).body["value"] == {"rows": 3, "api_key": "***", "day": "2026-01-01"}
     for path in (RUNS, page, f"{page}/details", f"{page}/tasks/extract/values", "/ui/dags/form"):
         reply = call("GET", path)
         assert reply.status == 200

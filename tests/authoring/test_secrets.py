@@ -6,6 +6,9 @@ import boto3
 import pytest
 
 from tidewheel import DAG, BaseHook, BashOperator, Connection, Variable, task
+from tidewheel.authoring import xcom
+from tidewheel.local import oneshot
+from tidewheel.model.views import TriggerRequest
 
 PASSWORD = "p@ss/w0rd x"
 
@@ -82,6 +85,49 @@ def test_secrets_stay_out_of_logs_errors_and_rendered_fields(tidewheel):
     assert "***" in run.errors["python"]
     for secret in ("w0rd", "key-123456", "xoxb-123456", "nested-123456"):
         assert secret not in shown
+
+
+PASSING = """
+from airflow.sdk import DAG, BaseHook, task
+
+with DAG("passing", params={"api_key": "param-123456"}):
+
+    @task
+    def read():
+        db = BaseHook.get_connection("db")
+        return [(db.password, db.get_uri())]
+
+    @task
+    def use(pair, params):
+        print(len(pair[0]), pair, params)
+        raise ValueError(pair, params)
+
+    use.expand(pair=read())
+"""
+
+
+def test_a_secret_stays_hidden_after_it_is_passed_on_or_sent_in(write, monkeypatch):
+    """Each task has its own process here, so the second knows only what the XCom tells it."""
+    monkeypatch.setenv("AIRFLOW_CONN_DB", json.dumps({"conn_type": "postgres", "host": "db", "password": PASSWORD}))
+    with oneshot.load(write({"passing.py": PASSING})) as bench:
+        run = bench.run(TriggerRequest("passing", conf={"login": {"password": "conf-123456", "user": "ana"}}))
+        ids = run.dag_id, run.run_id
+        shown = bench.service.tasks.log(*ids, "use", 0).text + str(bench.service.tasks.get(*ids, "use", 0))
+        (row,) = bench.service.runs.xcoms(*ids)
+    assert shown.startswith(f"{len(PASSWORD)} ") and "ValueError" in shown and "ana" in shown
+    assert "123456" not in shown and "w0rd" not in shown
+    assert xcom.shown(row.value) == [["***", "postgres://:***@db"]]
+    assert xcom.plain(row.value)[0][0] == PASSWORD
+
+
+def test_a_secret_read_while_loading_is_not_stored_with_the_dag(tidewheel, parse):
+    tidewheel.variables.set("api_token", "token-123456")
+    (graph,) = parse("""
+        url = "https://example.com/?key=" + Variable.get("api_token")
+        d = DAG("d", schedule=None, doc_md=url, description=url, params={"url": url, "password": "123456", "n": 1})
+    """).graphs
+    assert "123456" not in repr(graph)
+    assert graph.params == {"url": {"concealed": True}, "password": {"concealed": True}, "n": {"default": 1}}
 
 
 def test_a_secret_stays_out_of_a_load_error(tidewheel, parse):

@@ -7,7 +7,7 @@ from functools import cache
 from flask import Blueprint, Response, request
 
 from tidewheel.api.listing import Field, Listing
-from tidewheel.api.wire import Body, Row, body, only_parameters, parameter, reply, service, shown
+from tidewheel.api.wire import Body, Row, body, only_parameters, parameter, reply, service
 from tidewheel.engine.catalog import Entry
 from tidewheel.engine.layout import Layout
 from tidewheel.engine.timing import as_date
@@ -80,8 +80,15 @@ def get_details(dag_id: str) -> Response:
         "is_paused_upon_creation": entry.profile.paused_at_creation,
         "last_parsed": as_date(entry.loaded_at),
         "params": {
-            name: {"value": shown(schema.get("default"), name), "description": schema.get("description")}
-            | {"schema": {key: value for key, value in schema.items() if key not in ("default", "description")}}
+            name: {
+                "value": "***" if schema.get("concealed") else schema.get("default"),
+                "description": schema.get("description"),
+            }
+            | {
+                "schema": {
+                    key: value for key, value in schema.items() if key not in ("default", "concealed", "description")
+                }
+            }
             for name, schema in graph.params.items()
         },
         "render_template_as_native_obj": False,

@@ -1,6 +1,5 @@
 """What a task instance leaves behind: its log and its XComs."""
 
-import json
 import sys
 
 import msgspec
@@ -8,7 +7,7 @@ from flask import Blueprint, Response, request
 
 from tidewheel.api import instances
 from tidewheel.api.listing import Field, Listing
-from tidewheel.api.wire import Row, only_parameters, parameter, reply, service, shown
+from tidewheel.api.wire import Row, only_parameters, parameter, reply, service, shown_xcom
 from tidewheel.engine.run import Run
 from tidewheel.errors import NotFound
 from tidewheel.limits import MB
@@ -54,7 +53,7 @@ def get_xcom(dag_id: str, run_id: str, task_id: str, key: str) -> Response:
     found = service().tasks.xcoms(run, task_id, parameter("map_index", int, -1), key)
     if not found:
         raise NotFound(f"{task_id} has no XCom {key!r} in the run {run_id}.")
-    value = shown(json.loads(found[0].value), key)
+    value = shown_xcom(found[0])
     return reply(_xcom(run, found[0]) | {"value": str(value) if parameter("stringify", bool) else value})
 
 

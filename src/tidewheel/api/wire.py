@@ -10,9 +10,11 @@ import msgspec
 from flask import Response, g, request
 from msgspec import Struct
 
+from tidewheel.authoring import xcom
 from tidewheel.authoring.masking import redact
 from tidewheel.errors import BadInput
 from tidewheel.model.jobs import Vault
+from tidewheel.model.views import XComRow
 from tidewheel.service.core import Service
 
 T = TypeVar("T")
@@ -89,9 +91,13 @@ def in_utc(time: datetime) -> datetime:
         raise BadInput(f"{time.isoformat()} is outside the calendar.") from None
 
 
-def shown(value: Any, name: str | None = None) -> Any:
-    """A conf or an XCom, without the text under names such as `password`, unless the request asks for it."""
-    return value if parameter("reveal", bool) else redact(value, name)
+def shown(value: Any) -> Any:
+    """A conf without the text under names such as `password`, unless the request asks for it."""
+    return value if parameter("reveal", bool) else redact(value)
+
+
+def shown_xcom(row: XComRow) -> Any:
+    return xcom.plain(row.value) if parameter("reveal", bool) else xcom.shown(row.value, row.key)
 
 
 def seconds(start: datetime | None, end: datetime | None) -> float | None:

@@ -30,7 +30,7 @@ from tidewheel.authoring.exceptions import (
 )
 from tidewheel.authoring.instances import RunningInstance
 from tidewheel.authoring.logs import log, log_to_stdout, print_error, summary
-from tidewheel.authoring.masking import display, redact
+from tidewheel.authoring.masking import display, mask_inputs, redact
 from tidewheel.authoring.operator import BaseOperator
 from tidewheel.authoring.runs import DagRun
 from tidewheel.model import lineage
@@ -54,6 +54,7 @@ def execute(dag: DAG, job: Job, host: Host) -> Outcome:
         log.error(error)
         return Outcome("failed", error)
     lineage.pass_on(job.depth + 1, time.time())
+    mask_inputs(job.conf)
     run = DagRun(job.run, dag, host, job.conf)
     if job.callback is None:
         return _Try(job, run).outcome()
@@ -113,13 +114,18 @@ class _Try:
         # Masked last, since the task may name a secret only after it was rendered.
         fields = {name: value for name, value in self.rendered.items() if value is not None}
         shown = {name: str(redact(value)) if self.job.render_only else display(value) for name, value in fields.items()}
-        return msgspec.structs.replace(ending, xcoms=self.ti.pushed, rendered=shown)
+        kept = self.job.xcoms
+        xcoms = {
+            key: text if text == kept.get(key) else xcom.with_secrets_named(text)
+            for key, text in self.ti.pushed.items()
+        }
+        return msgspec.structs.replace(ending, xcoms=xcoms, rendered=shown)
 
     def _run(self) -> None:
         context = self.context
         if self.job.conf or self.ti.task.params:
             # A value that breaks its schema fails the task, whether or not the task reads it.
-            context["params"]
+            mask_inputs(context["params"])
         task: BaseOperator = self.ti.task.prepare_to_run(context)
         self.rendered = {name: getattr(task, name, None) for name in task.template_fields}
         if self.job.render_only:

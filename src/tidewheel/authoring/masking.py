@@ -2,7 +2,7 @@
 
 import json
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -15,40 +15,58 @@ _SENSITIVE = (
     *("passphrase", "passwd", "password", "private_key", "proxies", "proxy", "secret", "service_account", "token"),
     "webhook",
 )
+_SHORTEST_INPUT, _MOST_INPUTS = 5, 100
 
 
 def is_sensitive(name: object) -> bool:
-    if not isinstance(name, str):
-        return False
-    extra = conf.get("core", "sensitive_var_conn_names").lower().split(",")
+    return isinstance(name, str) and _has_word(name, conf.get("core", "sensitive_var_conn_names"))
+
+
+@lru_cache(maxsize=1024)
+def _has_word(name: str, extra: str) -> bool:
     lowered = name.lower().replace("-", "_")
-    return any(word and word in lowered for word in (*_SENSITIVE, *(word.strip() for word in extra)))
+    return any(word and word in lowered for word in (*_SENSITIVE, *map(str.strip, extra.lower().split(","))))
 
 
 def mask_secret(secret: Any, name: str | None = None) -> None:
     """Hide a value in the task's output. With a name, as within a dict, only if the name is a sensitive one."""
-    hidden = name is None or is_sensitive(name)
-    if isinstance(secret, Mapping):
-        for key, value in secret.items():
-            mask_secret(value, name if name and hidden else str(key))
-    elif isinstance(secret, list | tuple | set):
-        for value in secret:
-            mask_secret(value, name)
-    elif hidden and isinstance(secret, str) and secret:
+    for each in _secrets_in(secret, name):
+        runtime.mask(each)
+
+
+def mask_inputs(inputs: Mapping[str, Any]) -> None:
+    """Hide what a conf or params hold under sensitive names. Anyone may send these, so the work is bounded."""
+    for secret in islice((each for each in _secrets_in(inputs, "") if len(each) >= _SHORTEST_INPUT), _MOST_INPUTS):
         runtime.mask(secret)
+
+
+def _secrets_in(value: Any, name: str | None) -> Iterator[str]:
+    hidden = name is None or is_sensitive(name)
+    if isinstance(value, Mapping):
+        for key, each in value.items():
+            yield from _secrets_in(each, name if name and hidden else str(key))
+    elif isinstance(value, list | tuple | set):
+        for each in value:
+            yield from _secrets_in(each, name)
+    elif hidden and isinstance(value, str) and value:
+        yield value
 
 
 def redact(item: Any, name: str | None = None, max_depth: int | None = None) -> Any:
     """A copy for display, without known secrets or the values of sensitive keys."""
+    return without(runtime.masked(), item, name)
+
+
+def without(secrets: frozenset[str], item: Any, name: str | None = None) -> Any:
     if isinstance(item, Mapping):
-        return {key: redact(value, name if is_sensitive(name) else key) for key, value in item.items()}
+        return {key: without(secrets, value, name if is_sensitive(name) else key) for key, value in item.items()}
     if isinstance(item, list | tuple | set):
-        return [redact(value, name) for value in item]
+        return [without(secrets, value, name) for value in item]
     if not isinstance(item, str):
         return item
     if is_sensitive(name):
         return "***"
-    for secret in _spellings(runtime.masked()):
+    for secret in _spellings(secrets):
         item = item.replace(secret, "***")
     return item
 

@@ -20,7 +20,11 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from tidewheel.authoring import runtime
+from tidewheel.authoring.masking import without
+
 TAG = "__tidewheel__"
+_NAMING = f'{{"{TAG}":"secret","secrets":'
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
 _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "date": (date, date.fromisoformat),
@@ -49,6 +53,18 @@ def decode(text: str) -> Any:
 def plain(text: str) -> Any:
     """The value without its tags, for display. No user code is imported."""
     return json.loads(text, object_hook=lambda item: _untagged(item) if TAG in item else item)
+
+
+def with_secrets_named(text: str) -> str:
+    """Name the secrets that a value holds, so that whoever reads or shows it knows what to hide."""
+    held = sorted(each for each in runtime.masked() if json.dumps(each, ensure_ascii=False)[1:-1] in text)
+    return f'{_NAMING}{json.dumps(held)},"value":{text}}}' if held else text
+
+
+def shown(text: str, key: str | None = None) -> Any:
+    """The plain value, without its secrets or the text under names such as `password`."""
+    held = json.JSONDecoder().raw_decode(text, len(_NAMING))[0] if text.startswith(_NAMING) else ()
+    return without(frozenset(held), plain(text), key)
 
 
 def _untagged(item: dict[str, Any]) -> Any:
@@ -139,6 +155,10 @@ def _revive(item: dict[str, Any]) -> Any:
     if kind in _AS_LIST:
         return _AS_LIST[kind](value)
     match kind:
+        case "secret":
+            for secret in item["secrets"]:
+                runtime.mask(secret)
+            return value
         case "dict":
             return dict(value)
         case "float":

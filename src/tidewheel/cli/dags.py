@@ -88,7 +88,7 @@ def show(dag_id: DagId, stack: Stack = None, home: HomePath = None, as_json: AsJ
         "File": dag.file,
         "Owners": ", ".join(dag.owners),
         "Tags": ", ".join(dag.tags),
-        "Params": ", ".join(f"{name}={schema.get('default', '?')!r}" for name, schema in graph.params.items()),
+        "Params": ", ".join(f"{name}={_default(schema)}" for name, schema in graph.params.items()),
     }
     say(f"{dag_id}: {dag.description}" if dag.description else dag_id, "bold")
     say("".join(f"{name:<9} {value}\n" for name, value in facts.items() if value))
@@ -105,6 +105,10 @@ def show(dag_id: DagId, stack: Stack = None, home: HomePath = None, as_json: AsJ
             node.task_id, node.operator, listed(upstream[node.task_id]), ", ".join(map(str, filter(None, notes)))
         )
     return console().print(listing)
+
+
+def _default(schema: dict[str, object]) -> str:
+    return repr(schema["default"]) if "default" in schema else "***" if schema.get("concealed") else "?"
 
 
 @app.command()

@@ -38,7 +38,7 @@ def run(
         view = bench.run(request) if as_json else _run_live(bench, request)
         tasks = service.runs.tasks(view.dag_id, view.run_id)
         rows = service.runs.xcoms(view.dag_id, view.run_id, key=RETURN_VALUE)
-    results = {(row.task_id, row.map_index): _untagged(row.value) for row in rows}
+    results = {(row.task_id, row.map_index): _result(row.value, exact=as_json) for row in rows}
     if as_json:
         print_json(_document(view, tasks, results))
     else:
@@ -66,10 +66,10 @@ def _run_live(bench: Workbench, request: TriggerRequest) -> RunView:
         return bench.run(request, echo, show)
 
 
-def _untagged(text: str) -> str:
+def _result(text: str, exact: bool) -> str:
     from tidewheel.authoring import xcom
 
-    return json.dumps(xcom.plain(text), ensure_ascii=False) if xcom.TAG in text else text
+    return json.dumps(xcom.plain(text) if exact else xcom.shown(text), ensure_ascii=False)
 
 
 def _document(run: RunView, tasks: list[TaskView], results: dict[tuple[str, int], str]) -> dict[str, object]:

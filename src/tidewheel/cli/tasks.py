@@ -90,12 +90,16 @@ def test(
 
     Its upstream tasks are not run, and it is not retried. It uses the Variables and Connections of the stack or home.
     """
+    from tidewheel.authoring import xcom
+
     outcome = _attempt((dag_id, task_id, map_index), when, conf, path, (stack, home), _Echo(as_json), False)
-    returned = outcome.xcoms.get("return_value", "null")
+    returned = (xcom.plain if as_json else xcom.shown)(outcome.xcoms.get("return_value", "null"))
     if as_json:
-        print_json({"state": outcome.status, "error": outcome.error, "return_value": json.loads(returned)})
+        print_json({"state": outcome.status, "error": outcome.error, "return_value": returned})
     else:
-        said = outcome.error or ("" if returned == "null" else f"it returned {returned[:2000]}")
+        said = outcome.error or (
+            "" if returned is None else f"it returned {json.dumps(returned, ensure_ascii=False):.2000}"
+        )
         say(f"{task_id}: {outcome.status}{f': {said}' if said else ''}", common.STYLES[outcome.status])
     raise typer.Exit(outcome.status == "failed")
 

@@ -8,8 +8,7 @@ from itertools import groupby, islice
 from flask import Blueprint, Response, request
 
 from tidewheel.api.listing import Count
-from tidewheel.api.wire import Row, parameter, reply, service, shown
-from tidewheel.authoring.masking import is_sensitive
+from tidewheel.api.wire import Row, parameter, reply, service, shown, shown_xcom
 from tidewheel.engine.layout import Layout
 from tidewheel.engine.run import Run
 from tidewheel.limits import KB
@@ -42,7 +41,7 @@ def get_dag(dag_id: str) -> Response:
     return reply(
         {
             "dag": view,
-            "params": {name: _field(name, schema) for name, schema in graph.params.items()},
+            "params": graph.params,
             "backfillable": schedule.timetable is not None,
             "timezone": schedule.timezone,
             "catchup": schedule.catchup,
@@ -134,7 +133,7 @@ def run_details(dag_id: str, run_id: str) -> Response:
     run = service().runs.load(dag_id, run_id)
     return reply(
         {
-            "conf": _brief(run.conf) if run.conf else None,
+            "conf": _brief(shown(run.conf)) if run.conf else None,
             "bundle": run.head.version.code.bundle,
             "changes": service().audit.of(dag_id, run_id),
             "callbacks": service().tasks.log_end(dag_id, run_id, None, -1, None, _LOG_BYTES).text,
@@ -147,6 +146,7 @@ def list_instances(dag_id: str, run_id: str, task_id: str) -> Response:
     run, tasks = service().runs.load(dag_id, run_id), service().tasks
     state, offset = parameter("state", TaskState), parameter("offset", Count, 0)
     found = [task for task in tasks.of(run, task_id, details=False) if state in (None, task.state)]
+    found.sort(key=lambda task: task.state is not TaskState.FAILED)
     paging = {"offset": offset, "size": _INSTANCES, "total": len(found)}
     return reply({"instances": tasks.detailed(run, found[offset : offset + _INSTANCES]), "paging": paging})
 
@@ -175,7 +175,7 @@ def get_task(dag_id: str, run_id: str, task_id: str) -> Response:
 @routes.get(f"{_TASK}/values")
 def list_values(dag_id: str, run_id: str, task_id: str) -> Response:
     rows = service().tasks.xcoms(service().runs.load(dag_id, run_id), task_id, parameter("map_index", int, -1))
-    return reply([{"key": row.key, "text": _brief(json.loads(row.value), row.key)} for row in rows])
+    return reply([{"key": row.key, "text": _brief(shown_xcom(row))} for row in rows])
 
 
 @routes.get(f"{_TASK}/log")
@@ -234,14 +234,7 @@ def _summary(instances: list[TaskView], timed: bool) -> Row:
     }
 
 
-def _field(name: str, schema: Row) -> Row:
-    """A default that is secret stays here: the form leaves its field out of the conf, and the run gets the default."""
-    if "default" in schema and (is_sensitive(name) or shown(schema["default"], name) != schema["default"]):
-        return {key: value for key, value in schema.items() if key != "default"} | {"concealed": True}
-    return schema
-
-
-def _brief(value: object, name: str | None = None) -> str:
-    text = json.dumps(shown(value, name), indent=2, ensure_ascii=False).encode(errors="replace").decode()
+def _brief(value: object) -> str:
+    text = json.dumps(value, indent=2, ensure_ascii=False).encode(errors="replace").decode()
     left = len(text) - _VALUE_CHARACTERS
     return text if left <= 0 else f"{text[:_VALUE_CHARACTERS]}\n… and {left:,} more characters"

@@ -17,7 +17,7 @@ with DAG("orders", tags=["finance", "daily"]):
 
     @task
     def extract():
-        return {"rows": 3, "api_key": "k-123"}
+        return {"rows": 3, "api_key": "k-123", "day": START.date()}
 
     @task(retries=1, retry_delay=timedelta(0))
     def load(dag_run, ti):
