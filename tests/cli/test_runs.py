@@ -88,6 +88,19 @@ def test_clear_selects_by_relation_pattern_and_date(cli, etl):
     assert "already succeeded" in cli("cancel", dag, "01", status=2).err
 
 
+def test_what_would_be_lost_or_misread_is_refused(cli, etl):
+    dag = etl(1)
+    cli("trigger", dag, "-e", "2026-03-01", "-r", "r", "--wait")
+    for name in ("latest", "~", ".."):
+        assert "cannot name a run" in cli("trigger", dag, "-r", name, status=2).err
+    assert "too large" in cli("trigger", dag, "-c", '{"n": 1e999}', status=2).err
+    for words in (("trigger", dag, "-c", r'{"n": "\ud800"}'), ("logs", dag, "caf\udce9")):
+        assert "UTF-8" in cli(*words, status=2).err
+    for command in (["clear"], ["mark", "failed"]):
+        assert "no map index 3" in cli(*command, dag, "r", "load", "--map-index", 3, "--yes", status=2).err
+    assert [(run["run_id"], run["state"]) for run in cli.json("dags", "list-runs", dag)] == [("r", "success")]
+
+
 def test_a_task_is_tried_and_rendered_with_no_record_kept(cli, etl):
     dag = etl(4)
     cli("variables", "set", "token", "hunter22")

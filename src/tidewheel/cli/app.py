@@ -120,6 +120,11 @@ def run() -> None:
 
         complain(str(error))
         sys.exit(2 if isinstance(error, BadInput) else 1)
+    except UnicodeEncodeError as error:
+        from tidewheel.cli.common import complain
+
+        complain(f"The input holds {error.object[error.start]!a}, which is not valid text. Give it as UTF-8.")
+        sys.exit(2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)

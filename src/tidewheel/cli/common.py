@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import sys
@@ -161,8 +162,13 @@ def parse_json(text: str | bytes, what: str) -> Any:
     def refuse(name: str) -> None:
         raise ValueError(f"{name} is not a JSON value")
 
+    def finite(digits: str) -> float:
+        if math.isinf(number := float(digits)):
+            raise ValueError(f"{digits} is too large")
+        return number
+
     try:
-        return json.loads(text, parse_constant=refuse)
+        return json.loads(text, parse_constant=refuse, parse_float=finite)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{what} is not valid JSON: {error}.") from None
 

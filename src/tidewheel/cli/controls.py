@@ -64,6 +64,8 @@ def clear(
     tidewheel = service(stack, home, starts_work=not dry_run)
     runs = [find_run(tidewheel, dag_id, run_id)] if run_id else _between(tidewheel, dag_id, first, last)
     common_part = Selection(None, tuple(map_indexes) if map_indexes else None, upstream, downstream, only_failed)
+    if run_id:
+        _require_instances(tidewheel, runs[0], task_ids, map_indexes)
     plan: Plan = []
     for run in runs:
         named = (*(task_ids or ()), *_matching(tidewheel, run, regex))
@@ -86,6 +88,15 @@ def clear(
         follow(tidewheel, runs[0], options_for(stack, home), as_json)
     elif as_json:
         _print_plan(plan, dry_run)
+
+
+def _require_instances(tidewheel: Service, run: RunView, task_ids: list[str] | None, indexes: list[int] | None) -> None:
+    """A mistyped index would select nothing, and look like success."""
+    if indexes:
+        tasks = tidewheel.runs.tasks(run.dag_id, run.run_id, details=False)
+        there = {task.map_index for task in tasks if not task_ids or task.task_id in task_ids}
+        if there and (missing := set(indexes) - there):
+            raise BadInput(f"{' or '.join(task_ids or [run.run_id])} has no map index {min(missing)}.")
 
 
 def _between(tidewheel: Service, dag_id: str, first: str | None, last: str | None) -> list[RunView]:
@@ -164,6 +175,7 @@ def mark(
 
     tidewheel = service(stack, home, starts_work=not dry_run)
     run = find_run(tidewheel, dag_id, run_id)
+    _require_instances(tidewheel, run, task_ids, map_indexes)
     named, indexes = tuple(task_ids) if task_ids else None, tuple(map_indexes) if map_indexes else None
     selection = Selection(named, indexes, upstream, downstream, only_failed)
     tasks = [task for task in tidewheel.runs.select(dag_id, run.run_id, selection) if task.state != state]

@@ -29,7 +29,8 @@ def trigger(
     dag_id: DagId,
     conf: Conf = None,
     date: Annotated[
-        str | None, typer.Option("--date", "--logical-date", "-l", metavar="T", help="[default: now]")
+        str | None,
+        typer.Option("--date", "--logical-date", "-l", "--exec-date", "-e", metavar="T", help="[default: now]"),
     ] = None,
     run_id: Annotated[str | None, typer.Option("--run-id", "-r", metavar="ID")] = None,
     wait: Wait = False,

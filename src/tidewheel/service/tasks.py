@@ -147,9 +147,7 @@ class Tasks:
         ref = None if task_id is None else locate(run, task_id, map_index)
         record = run.committed(ref) if ref else Record()
         if try_number is not None and not 0 < try_number <= record.tries:
-            raise NotFound(
-                f"{task_id} has had {record.tries} tries in the run {run_id}, so there is no try {try_number}."
-            )
+            raise NotFound(f"{task_id} has no try {try_number} in the run {run_id}. Tries so far: {record.tries}.")
         number = try_number or record.tries
         under_way = record.state in SUSPENDED | {TaskState.RUNNING} and number == record.tries
         to_come = number == 0 and record.state is TaskState.NONE and not run.state.ended
