@@ -11,7 +11,7 @@ from tests.simulator.dags import chain, dag
 from tests.simulator.kernel import Faults
 
 from tidewheel.model.graph import Node
-from tidewheel.schedule.spec import Cron, Schedule
+from tidewheel.schedule.spec import Cron, Every, Period, Schedule
 
 HOUR, DAY = 3600, 86_400
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -143,6 +143,19 @@ def test_a_manual_run_for_a_slot_stands_in_for_the_scheduled_one(cluster):
     cluster.trigger("d", logical_date=cluster.now.replace(hour=13, minute=0, second=0))
     cluster.run(2 * HOUR)
     assert [(run.logical_date.hour, run.run_type) for run in cluster.runs("d")] == [(13, "manual"), (14, "scheduled")]
+
+
+@pytest.mark.parametrize("catchup", [True, False])
+@pytest.mark.parametrize("intervals", [True, False])
+def test_a_backfill_of_a_period_meets_every_run_that_it_has_made(cluster, intervals, catchup):
+    period, start = timedelta(hours=7), cluster.now.replace(second=0) - timedelta(hours=20)
+    schedule = Schedule(Every(Period(7 * HOUR), intervals), start=start, catchup=catchup)
+    cluster.upload(dag("d", schedule=schedule, paused_at_creation=False))
+    cluster.run(15.5 * HOUR)
+    made, backfills = dates(cluster, "d"), cluster.service.backfills
+    steps = backfills.steps(backfills.prepare("d", made[0] - period, cluster.now + period))
+    expected = [(made[0] - period, "create"), *((date, "keep") for date in made)]
+    assert len(made) >= 3 and [(step.logical_date, step.action) for step in steps] == expected
 
 
 def test_depends_on_past_goes_in_order_with_no_help_from_the_tick(cluster):

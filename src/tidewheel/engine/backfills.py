@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidewheel.engine import catalog, controls, gates, keys, restraints, runs
+from tidewheel.engine import catalog, controls, dags, gates, keys, restraints, runs
 from tidewheel.engine.catalog import Entry
 from tidewheel.engine.ports import DUE, Item, Key
 from tidewheel.engine.run import Head, Run
@@ -14,7 +14,7 @@ from tidewheel.engine.timing import GRACE, as_date
 from tidewheel.engine.world import REVISION, World, number, pack, unpack
 from tidewheel.errors import BadInput
 from tidewheel.model.states import RunState, RunType
-from tidewheel.schedule.slots import count_between, next_slot, slots_between
+from tidewheel.schedule.slots import count_between, in_step_with_runs, latest_due, slots_between
 from tidewheel.schedule.spec import Schedule, Slot
 
 Reprocess = Literal["none", "failed", "completed"]
@@ -57,9 +57,10 @@ def prepare(
         raise BadInput(f"The backfill would start at {first.isoformat()}, after its end at {last.isoformat()}.")
     if max_active_runs < 1:
         raise BadInput("A backfill needs at least 1 active run.")
+    item = world.get(keys.dag(dag_id))
+    schedule = in_step_with_runs(dags.schedule_of(entry, item), dags.last_slot(item), now)
     # A slot that is not due yet is the scheduler's: its data is not complete.
-    latest = next_slot(replace(schedule, catchup=False, start=min(first, schedule.start or first), end=None), None, now)
-    last = min(last, now, latest.logical_date - (_TICK if latest.run_after > now else timedelta()) if latest else now)
+    last = min(last, latest_due(schedule, now) or first - _TICK)
     total = count_between(schedule, first, last) if first <= last else 0
     backfill_id = str(world.now() * 1000 + int(keys.digest(world.token()), 16) % 1000)
     return Backfill(dag_id, backfill_id, schedule, first, last, total, reprocess, min(max_active_runs, 256), now)

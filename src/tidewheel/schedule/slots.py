@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from tidewheel.schedule.grids import Grid, ListGrid, at_or_before, periodic, shift, walk
 from tidewheel.schedule.instants import BEGINNING, NEVER, SECOND, instant, moment
 from tidewheel.schedule.spec import Cron, Dates, Every, Once, Period, Schedule, Slot, Timetable
@@ -37,6 +39,23 @@ def slots_between(schedule: Schedule, first: datetime, last: datetime) -> Iterat
 def count_between(schedule: Schedule, first: datetime, last: datetime) -> int:
     """How many slots `slots_between` gives."""
     return _count(_grid(schedule), instant(first), instant(last))
+
+
+def latest_due(schedule: Schedule, now: datetime) -> datetime | None:
+    """The latest logical date that `slots_between` could give for a run whose time has come."""
+    point = _latest_due(schedule.timetable, _grid(schedule), instant(now))
+    return moment(point) if point > BEGINNING else None
+
+
+def in_step_with_runs(schedule: Schedule, last: Slot | None, now: datetime) -> Schedule:
+    """The schedule for which `slots_between` gives the dates that runs get. A period need not count from its start."""
+    every = schedule.timetable
+    if not isinstance(every, Every) or not (last or every.intervals):
+        return schedule
+    run = next_slot(schedule, last, now) or last
+    if run is None or count_between(schedule, run.logical_date, run.logical_date):
+        return schedule
+    return replace(schedule, start=run.logical_date)
 
 
 def manual_slot(schedule: Schedule, at: datetime) -> Slot:
