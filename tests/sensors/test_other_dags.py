@@ -197,9 +197,11 @@ def test_check_finds_deadlocks_dates_that_never_meet_and_busy_sensors(tmp_path):
         waits("shifted", "0 4 * * *", "a", execution_delta=timedelta(hours=1))
         waits("window", "0 4 * * *", "a", match_within=timedelta(hours=2))
         waits("dense", "* * * * *", "a", poke_interval=29)
+        waits("typo", "0 3 * * *", "a", external_task_id="s")
     """
     with oneshot.load(write(tmp_path, waits=dags)) as loaded:
-        busy, deadlock, never = sorted(warning.message for warning in loaded.warnings)
+        busy, deadlock, never, typo = sorted(warning.message for warning in loaded.warnings)
     assert "29 s" in busy
+    assert typo.startswith("typo.g.s waits for 's', which a does not have")
     assert "a.g.s -> b.g.s -> a.g.s" in deadlock
     assert never.startswith("never.g.s waits for a date that the schedule of a never gives")

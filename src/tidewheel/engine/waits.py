@@ -1,4 +1,4 @@
-"""What the graphs alone show about waits between DAGs: cycles, and dates that never meet."""
+"""What the graphs alone show about waits between DAGs: cycles, absent tasks, and dates that never meet."""
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
@@ -7,7 +7,7 @@ from itertools import islice
 
 from tidewheel.engine import deadlocks
 from tidewheel.engine.layout import Layout
-from tidewheel.model.graph import Graph, Problem
+from tidewheel.model.graph import Graph, Link, Problem
 from tidewheel.schedule import slots
 from tidewheel.schedule.spec import Schedule
 
@@ -23,6 +23,9 @@ def warnings(graphs: Mapping[str, Graph]) -> Iterator[Problem]:
     for dag_id, graph in graphs.items():
         for index, node in enumerate(graph.nodes):
             for link in node.links:
+                if (layout := layout_of(link.dag_id)) and (absent := _absent(link, layout)):
+                    message = f"{dag_id}.{node.task_id} waits for {absent!r}, which {link.dag_id} does not have."
+                    yield Problem(graph.profile.file, node.line, f"{message} Correct the id.")
                 if link.kind == "triggers" or link.delta is None or link.dag_id not in graphs:
                     continue
                 name, other = f"{dag_id}.{node.task_id}", graphs[link.dag_id].profile
@@ -44,6 +47,12 @@ def warnings(graphs: Mapping[str, Graph]) -> Iterator[Problem]:
                 else:
                     continue
                 yield Problem(graph.profile.file, node.line, message)
+
+
+def _absent(link: Link, layout: Layout) -> str | None:
+    if link.group and link.group not in {group.group_id for group in layout.graph.groups}:
+        return link.group
+    return next((task_id for task_id in link.task_ids if task_id not in layout.index), None)
 
 
 def _can_meet(ours: Schedule, theirs: Schedule, seconds: float) -> bool:
