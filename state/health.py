@@ -7,8 +7,12 @@ from typing import Any
 
 from tidewheel.errors import TidewheelError
 from tidewheel.model.checks import Check
+from tidewheel.state import burst
 from tidewheel.state.clients import Clients
 from tidewheel.state.deployment import Deployment
+
+_BURST = 16
+"""The workers that one run may take by default."""
 
 
 def credentials(clients: Clients) -> Check:
@@ -46,9 +50,13 @@ class Parts:
             self._call("lambda", "get_event_source_mapping", UUID=id) for id in self.ids("Lambda::EventSourceMapping")
         ]
 
-    def worker_memory(self) -> int:
+    @cached_property
+    def _worker(self) -> Any:
         name = self.ids("Lambda::Function", "Worker")[0]
-        return int(self._call("lambda", "get_function_configuration", FunctionName=name)["MemorySize"])
+        return self._call("lambda", "get_function_configuration", FunctionName=name)
+
+    def worker_memory(self) -> int:
+        return int(self._worker["MemorySize"])
 
     def table_bytes(self) -> int:
         return int(self._call("dynamodb", "describe_table", TableName=self._resources.table)["Table"]["TableSizeBytes"])
@@ -79,6 +87,9 @@ class Parts:
         if needed > quota:
             remedy = "Ask for more Lambda concurrency in Service Quotas, or deploy with a lower `concurrency`."
             return Check("quota", "fail", f"{detail} Throttled messages end as dead letters.", remedy)
+        if needed + _BURST > quota and burst.VARIABLE in self._worker["Environment"].get("Variables", ()):
+            remedy = "Ask for more Lambda concurrency in Service Quotas, or deploy without `burst`."
+            return Check("quota", "warn", f"{detail} That leaves no room for a burst.", remedy)
         return Check("quota", "ok", detail)
 
     def _triggers(self) -> Check:

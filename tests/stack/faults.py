@@ -1,4 +1,4 @@
-"""Real faults on the emulated stack. It takes about ten minutes, and Linux: `pytest -s tests/stack/faults.py`."""
+"""Real faults on the emulated stack. It takes about six minutes, and Linux: `pytest -s tests/stack/faults.py`."""
 
 import os
 import signal

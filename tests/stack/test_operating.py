@@ -10,6 +10,7 @@ from tidewheel.service.releases import Releases, files_in
 from tidewheel.service.smoke import Smoke
 from tidewheel.state import health
 from tidewheel.state.buckets import BucketSource
+from tidewheel.state.deployment import connect
 
 DAG = """
 from airflow.sdk import DAG, BaseHook, Variable, task
@@ -84,6 +85,16 @@ def test_doctor_notices_a_rule_switched_off_and_who_hears_alerts(stack):
     assert during["triggers"].status == "fail" and rule in during["triggers"].detail
     assert during["alerts"].status == found()["triggers"].status == during["quota"].status == "ok"
     assert not [check for check in during.values() if "Could not" in check.detail]
+
+
+@pytest.mark.parametrize(("quota", "status"), [(5, "fail"), (20, "warn"), (1000, "ok")])
+def test_doctor_wants_room_for_the_queues_and_a_burst(stack, quota, status):
+    def answer(parsed, **_):
+        parsed["AccountLimit"]["UnreservedConcurrentExecutions"] = quota
+
+    deployment = connect(stack.name, stack.emulator.clients())
+    deployment.clients["lambda"].meta.events.register("after-call.lambda.GetAccountSettings", answer)
+    assert {check.name: check.status for check in health.Parts(deployment).checks()}["quota"] == status
 
 
 def test_cost_reads_the_stacks_shape(stack):
