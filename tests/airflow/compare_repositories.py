@@ -72,7 +72,7 @@ def on_tidewheel(project, path="."):
 
 
 def fault(theirs, checked):
-    ours = {dag["dag_id"]: dag for dag in checked["dags"]}
+    ours = {dag["dag_id"]: dag for dag in checked["dags"] if dag["file"] == theirs["file"]}
     errors = [each["message"] for each in checked["errors"] if theirs["file"] in each["file"] + each["message"]]
     for dag_id, shape in theirs["dags"].items():
         if dag_id not in ours:

@@ -1,6 +1,6 @@
 """Runs pipelines of public repositories, unchanged, against servers on this machine.
 
-They are other people's code, so cut the network off. Install pandas, furl, moto's server, the `aws` command and the
+They are other people's code, so cut the network off. Install pandas, furl, pyparsing, the `aws` command and the
 slack and ssh providers beforehand. CHECKOUTS holds each repository in a folder named OWNER+NAME:
 
 unshare -n sh -c 'ip link set lo up; CHECKOUTS=FOLDER pytest tests/airflow/pipelines.py'

@@ -9,9 +9,9 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import invalidate_caches
-from importlib.abc import PathEntryFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
+from typing import Any
 
 from tidewheel import limits
 from tidewheel.authoring.exceptions import AirflowConfigException
@@ -87,11 +87,11 @@ def _python_files(root: Path, syntax: str) -> Iterator[str]:
             name = entry.name
             if name.startswith(".") or name in _NEVER or (not prefix and name in _NOT_DAGS):
                 continue
-            if entry.is_dir():
+            if os.path.isdir(entry):  # Unlike the entry's own method, it passes over a link that loops.
                 if (prefix or not is_project or name == "dags") and not is_ignored(rules, f"{prefix}{name}/"):
                     pending.append((f"{prefix}{name}/", rules))
             elif (
-                entry.is_file()
+                os.path.isfile(entry)
                 and (name.endswith(".py") or _packs_dags(entry))
                 and not is_ignored(rules, prefix + name)
             ):
@@ -151,7 +151,7 @@ class _HomeOnPath:
 
     root = Path()
 
-    def __call__(self, entry: str) -> PathEntryFinder:
+    def __call__(self, entry: str) -> Any:
         place = in_project(self.root, entry)
         if place and not USUAL_HOME.match(str(place)) and (finder := pkgutil.get_importer(str(place))):
             return finder
