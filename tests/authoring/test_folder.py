@@ -105,6 +105,12 @@ def test_airflowignore(write, ignore, settings):
     assert (bag.dag_ids, bag.import_errors) == (["kept"], {})
 
 
+def test_a_link_that_loops_hides_no_other_file(write):
+    root = write({"a.py": dag("a")})
+    (root / "loop.py").symlink_to("loop.py")
+    assert DagBag(root).dag_ids == ["a"]
+
+
 def test_factories_and_imported_dags(write):
     factory = "from airflow import DAG\ndef make(name):\n    with DAG(name, schedule=None) as dag:\n        return dag"
     root = write(
