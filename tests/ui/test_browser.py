@@ -148,6 +148,25 @@ def test_groups_close_and_mapped_tasks_open(page, served):
         expect(page.locator(rows)).to_have_count(3)
 
 
+def test_a_long_id_hides_no_error_and_failed_instances_come_first(page, served):
+    dag_id = "long_" + "x" * 200
+    source = f"""from airflow.sdk import DAG, task
+with DAG("{dag_id}"):
+    task(task_id="{dag_id}_")(lambda n: 1 / n).expand(n=[1, 0, 2])
+"""
+    (file := served.path / "dags/long.py").write_text(source)
+    try:
+        served.until(lambda: dag_id in [dag.dag_id for dag in served.service.dags.all()])
+        run = served.run(dag_id)
+        page.goto("/activity")
+        expect(page.get_by_role("row", name=dag_id).get_by_text("ZeroDivisionError")).to_be_in_viewport(ratio=1)
+        page.goto(f"{path(run)}/tasks/{dag_id}_")
+        expect(page.locator("tbody .badge")).to_have_text(["failed", "success", "success"])
+    finally:
+        file.unlink()
+        served.until(lambda: served.service.dags.get(dag_id).retired)
+
+
 def test_a_waiting_sensor_is_found_marked_and_cancelled(page, served):
     run = served.start("sensing")
     (served.path / "inbox/in").mkdir()

@@ -57,7 +57,7 @@ export function table(rows, columns) {
 }
 
 /** The link that j and k move between. */
-export const rowLink = (href, ...content) => h("a.strong", { href, "data-row": true }, content);
+export const rowLink = (href, ...content) => h("a.strong.id", { href, "data-row": true }, content);
 
 /** Each choice is [text, address, whether it is the current one]. Digits choose among a page's tabs. */
 export function tabs(choices, kind = "tabs") {

@@ -9,7 +9,7 @@ import { badge, block, button, card, mark, rowLink, table, when } from "../parts
 
 const quiet = (text) => h("p.quiet", text);
 const cause = (text) => text && h("span.wrap.mono", harmless(text));
-const dagLink = ({ dag_id }) => h("a", { href: dagPath(dag_id) }, dag_id);
+const dagLink = ({ dag_id }) => h("a.id", { href: dagPath(dag_id) }, dag_id);
 
 const FAILURES = {
   DAG: ({ run, task }) =>
@@ -18,14 +18,14 @@ const FAILURES = {
       mark("failed"),
       rowLink(task ? taskPath(run, task.task_id, task.map_index) : runPath(run), run.dag_id),
     ),
-  Task: ({ task }) => task && label(task),
+  Task: ({ task }) => task && h("span.id", label(task)),
   Error: ({ run, task }) => cause(run.reason ?? task?.error),
   Failed: ({ run }) => h("a", { href: runPath(run) }, when(run.ended_at)),
 };
 
 const RUNS = {
   DAG: (run) => rowLink(runPath(run), run.dag_id),
-  Run: (run) => h("span.mono.faint", run.run_id),
+  Run: (run) => h("span.id.mono.faint", run.run_id),
   State: (run) => badge(run.state),
   For: took,
 };
@@ -37,7 +37,7 @@ const WAITS = {
   ],
   DAG: dagLink,
   State: ({ task }) => badge(task.state),
-  Reason: ({ reason }) => cause(reason),
+  Reason: ({ reason }) => cause(reason) || h("span.faint", "Its condition is not met yet"),
   "Next look": ({ task }) => when(task.wakes_at),
 };
 
