@@ -72,6 +72,14 @@ def test_runs_that_wait_for_a_failed_past_make_way_when_it_is_run_again(cluster,
     assert days == [0, 0, 1, 2, 3, 4, 5] and started(cluster).count("free") == 7
 
 
+def test_wait_for_downstream_holds_a_task_until_those_just_below_it_are_done_in_the_run_before(cluster):
+    cluster.upload(dag("d", Node("a", wait_for_downstream=True), Node("b", upstream=(0,)), Node("c", upstream=(1,))))
+    ids = [cluster.trigger("d", logical_date=cluster.now - timedelta(days)) for days in (2, 1)]
+    cluster.run(65)
+    (_, b, c), (a, _, _) = (cluster.service.runs.tasks("d", run_id) for run_id in ids)
+    assert b.ended_at <= a.started_at < c.ended_at
+
+
 def test_a_run_that_ends_admits_the_next_at_once_and_the_oldest_first(cluster):
     cluster.upload(dag("d", max_active_runs=1))
     for days in (9, 1, 3, 2):

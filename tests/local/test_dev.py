@@ -1,6 +1,7 @@
 """`tidewheel dev` as a real process."""
 
 import signal
+from datetime import UTC, datetime, timedelta
 
 from tests.runner.harness import gone, wheel
 
@@ -45,6 +46,29 @@ def test_it_schedules_reloads_and_takes_files_across_a_restart(project):
     project.dev()
     assert project.ended("orders", 4)[3:] == [("success", [[2, "orders/b.csv", "again"]])]
     assert len(project.json("dags", "list-runs", "orders")) == 4
+
+
+def test_old_runs_skip_what_follows_latest_only_and_report_their_missed_sla(project):
+    behind = f"""
+    from airflow.operators.latest_only import LatestOnlyOperator
+    start = datetime.fromisoformat("{datetime.now(UTC) - timedelta(days=2, hours=1)}")
+    def missed(dag, task_list, blocking_task_list, slas, blocking_tis):
+        Path("{project.path}/missed").write_text(slas[0].task_id)
+    with DAG("behind", schedule=timedelta(1), start_date=start, catchup=True, is_paused_upon_creation=False,
+             sla_miss_callback=missed):
+        LatestOnlyOperator(task_id="gate") >> task(lambda: "fresh", task_id="publish")()
+        @task(sla=timedelta(hours=2))
+        def slow():
+            while not Path("{project.path}/missed").exists():
+                time.sleep(0.05)
+        slow()
+    """
+    project.write({"dags/behind.py": behind})
+    project.dev()
+    runs = project.ended("behind", 2)
+    assert [(state, "fresh" in values) for state, values in runs] == [("success", False), ("success", True)]
+    project.hear("slow: not done within its SLA")
+    assert (project.path / "missed").read_text() == "slow" and project.said.count("is late") == 1
 
 
 def test_kill_9_loses_nothing(project):
