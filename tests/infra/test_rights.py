@@ -234,7 +234,7 @@ def boot_a_container(stage):
         patch.setattr("boto3.client", stage.clients.__getitem__)
         for name in ("chdir", "execv"):
             patch.setattr(os, name, lambda *_: None)
-        runpy.run_module("tidewheel.functions.boot")
+        runpy.run_module("tidewheel.functions.boot", run_name="__main__")
 
 
 def look_after(stage):
