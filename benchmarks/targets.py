@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.processes import offline, running, until
 from tests.stack.harness import Stack
 
-from tidewheel.engine import catalog
+from tidewheel.engine import catalog, keys
 from tidewheel.infra import emulator
 from tidewheel.local.home import Home
 from tidewheel.model.views import RunView, TriggerRequest
@@ -35,13 +35,17 @@ class Target:
         raise NotImplementedError
 
     def publish(self, files: Mapping[str, str]) -> None:
-        """Put files that differ from those there, and wait until they are live."""
+        """Put files that differ from those there, and wait until they are live and their schedules are going."""
         before = catalog.live(self.service.world).revisions
         self.put(files)
 
         def live() -> bool:
-            revisions = catalog.live(self.service.world).revisions
-            return all(revisions.get(name) != before.get(name) for name in files)
+            item = self.service.world.get(keys.CATALOG)
+            revisions = catalog.manifest_in(self.service.world, item).revisions
+            return (
+                all(revisions.get(name) != before.get(name) for name in files)
+                and item.get("settled") == item["manifest"]
+            )
 
         until(live)
         assert not self.service.dags.import_errors(), self.service.dags.import_errors()

@@ -186,7 +186,7 @@ class Scenario:
             timeout=rng.choice([None] * 5 + [100]),
             fail_fast=rng.random() < 0.1,
         )
-        count = rng.randint(1, 4)
+        count = rng.choice([1, 1, 2, 2, 4])
         self.start_runs("manual", count)
         if rng.random() < 0.3:
             # The same tasks and more, so that limits on them hold across versions.
