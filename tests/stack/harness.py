@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 from tests.contract import aws
 
+from tidewheel.authoring import xcom
 from tidewheel.service.core import Service
 from tidewheel.state.deployment import connect
 
@@ -111,7 +112,7 @@ class Stack:
     def results(self, run):
         """The return value of each task that has one."""
         rows = self.service.runs.xcoms(run.dag_id, run.run_id, key="return_value")
-        return {row.task_id: json.loads(row.value) for row in rows}
+        return {row.task_id: xcom.plain(row.value) for row in rows}
 
     def log(self, run, task_id, **which):
         return self.service.tasks.whole_log(run.dag_id, run.run_id, task_id, **which)
