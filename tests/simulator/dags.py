@@ -89,12 +89,14 @@ class Script:
         pokes = int(job.memo or 0)
         assert job.xcoms == ({"pokes": str(pokes)} if pokes else {}), "a poke lost what the last one left"
         pushed = {"try": json.dumps([job.task_id, job.map_index, job.try_number]), RETURN_VALUE: "1"}
-        if node.operator != "steady" and rng.random() < 0.12:
+        if node.operator not in ("steady", "sleeper") and rng.random() < 0.12:
             return Outcome("failed", "Oops.", final=rng.random() < 0.2) if rng.random() < 0.7 else Outcome("skipped")
         wait = {"status": "suspended", "xcoms": {"pokes": str(pokes + 1)}}
         if node.operator == "sensor" and pokes < 3 and rng.random() < 0.7:
             seconds = rng.choice([0, 0, 0, 0.1, 1200] if self.hurried else [0.1, 5, 60, 1200])
             return Outcome(**wait, suspension=Suspension(seconds, b"%d" % (pokes + 1), deferred=not node.sensor))
+        if node.operator == "sleeper" and pokes < 2:
+            return Outcome(**wait, suspension=Suspension(rng.uniform(0.5, 3), b"%d" % (pokes + 1)))
         if node.operator == "parent":
             child_id = f"{job.run.run_id.replace('__', '-')}.{job.task_id}.{job.try_number}"
             child = host.run("child", child_id) or host.trigger(TriggerRequest("child", child_id, reset=True))

@@ -31,7 +31,7 @@ def edited(scenario):
 
 def crowded(scenario):
     rng = scenario.rng
-    operator, width = rng.choice([("plain", 30), ("plain", 30), ("sensor", 70)])
+    operator, width = rng.choice([("plain", 30), ("plain", 30), ("sleeper", 44)])
     node = Node("each", operator, width=Width("literal", width), retry=Retry(1, 0))
     scenario.add("crowded", node, max_active_tasks=rng.choice([2, 16, 16]))
     scenario.start_runs("crowded", 1, within=1)
@@ -94,7 +94,8 @@ def backfilled(scenario):
 
     def begin():
         backfill = service.backfills.prepare("scheduled", slots[0], slots[-1], "none", 3)
-        scenario.as_user(lambda service: service.backfills.begin(backfill), 1)
+        for within in (1, MOMENT):  # As when a reply is lost.
+            scenario.as_user(lambda service: service.backfills.begin(backfill), within)
 
         def cancel(service):
             with suppress(BadInput):

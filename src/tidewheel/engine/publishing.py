@@ -25,6 +25,7 @@ _RELIST = 60 * MINUTE
 _REPARSE = 5 * MINUTE
 """For files that read a Variable or Connection as they load."""
 _HOLD = 2 * MINUTE
+_LAPSED = 1
 _HALF_PUSHED = Problem(
     "The DAG folder",
     None,
@@ -57,13 +58,17 @@ def hold(world: World, token: str, *, renewing: bool = False) -> None:
 
 
 def release(world: World, token: str) -> None:
-    if world.write(keys.CATALOG, {"held": token}, {"hold": None}).item.get("held") != token:
+    if not _let_go(world, token, None):
         raise Conflict("This upload took so long that another push has taken its place.")
     request(world, settle=0)
 
 
 def abandon(world: World, token: str) -> None:
-    world.write(keys.CATALOG, {"held": token}, {"hold": 1})
+    _let_go(world, token, _LAPSED)
+
+
+def _let_go(world: World, token: str, hold: int | None) -> bool:
+    return world.write(keys.CATALOG, {"held": token}, {"hold": hold}).item.get("held") == token
 
 
 def check(world: World, item: Item) -> None:
