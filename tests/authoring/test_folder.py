@@ -96,8 +96,9 @@ def test_a_file_loads_as_python_loads_it(tidewheel, write, save):
     [
         (b"\xef\xbb\xbf^old/\r\n# note\r\n_test\\.py$\r\n", ""),
         (b"old/\n*_test.py\n", "[tidewheel]\nairflow_version = 3"),
+        (b"a\\\nold/\n*_test.py\n", ""),
     ],
-    ids=["regexp", "glob"],
+    ids=["regexp", "glob", "no pattern"],
 )
 def test_airflowignore(write, ignore, settings):
     files = {f"dags/{name}.py": dag(name.replace("/", ".")) for name in ("kept", "old/gone", "a_test", "new/b_test")}

@@ -32,5 +32,8 @@ def _regexp(line: str, prefix: str) -> Rule:
 def _glob(line: str, prefix: str) -> Rule:
     from pathspec import GitIgnoreSpec
 
-    spec = GitIgnoreSpec.from_lines([line])
+    try:
+        spec = GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):  # As in Git, a line that is no pattern matches nothing.
+        return lambda path: None
     return lambda path: spec.check_file(path.removeprefix(prefix)).include
