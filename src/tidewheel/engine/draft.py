@@ -137,7 +137,8 @@ class Draft:
             return
         self.refold(fresh)
         for ref in [ref for ref in spent if ref not in self.records][:_REMOVALS]:
-            if run.loose[ref].state not in SETTLED:
+            # By the fold, not the field: a settled field may be of a task that has been cleared, and can be claimed.
+            if run.committed(ref).state not in SETTLED:
                 self.unchanged(field_of(ref))
             self.change[field_of(ref)] = None
 
