@@ -181,7 +181,7 @@ class PythonVirtualenvOperator(_InOtherPython):
 def run_uv(*arguments: str) -> None:
     import uv
 
-    env = os.environ | {"NO_COLOR": "1"}
+    env = os.environ | {"NO_COLOR": "1", "UV_NO_WRAP": "1"}
     if "AWS_LAMBDA_FUNCTION_NAME" in env:
         # Lambda has no home folder. These outlast the task, for the next one on the same worker.
         env = {"UV_CACHE_DIR": "/tmp/tidewheel-uv/cache", "UV_PYTHON_INSTALL_DIR": "/tmp/tidewheel-uv/python"} | env
