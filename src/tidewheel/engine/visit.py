@@ -18,7 +18,7 @@ from tidewheel.engine.timing import GRACE, SKEW, span
 from tidewheel.engine.world import number
 from tidewheel.model.states import RunState
 
-_FIRST_WAVE = 8
+FIRST_WAVE = 8
 """Workers woken at once for a fan-out. A few get through short tasks sooner than many, and with fewer writes."""
 _STALE_AFTER = 50
 _FEW_WAITS = 32
@@ -31,7 +31,10 @@ class _Claim(NamedTuple):
 
 
 class Visit:
-    def __init__(self, run: Run, message: Work, performer: Performer, retiring: Callable[[], bool]) -> None:
+    def __init__(
+        self, run: Run, message: Work, performer: Performer, retiring: Callable[[], bool], first_wave: int = FIRST_WAVE
+    ) -> None:
+        self._first_wave = first_wave
         self._run, self._world, self._message = run, run.world, message
         self._performer, self._deadline, self._retiring = performer, performer.deadline, retiring
         self._arrived = run.world.now()
@@ -195,7 +198,7 @@ class Visit:
         self._leads, self._slotted = False, {}
         if spare or slotted:
             self._may_spread |= spare > 0
-            self._send(slotted, min(spare, _FIRST_WAVE), wave=1)
+            self._send(slotted, min(spare, self._first_wave), wave=1)
 
     def _spread(self) -> None:
         """Our task is slow, so the ready ones probably are too: wake our share of the workers that they need."""
@@ -204,7 +207,7 @@ class Visit:
             self._may_spread = False
             run.refresh()
             lanes = self._busy_lanes()
-            sharers = min(len(lanes), _FIRST_WAVE + 1)
+            sharers = min(len(lanes), self._first_wave + 1)
             share = slice(lanes.index(self._lane) % sharers, None, sharers)
             self._send([], run.plan.ready.unrestrained, wave=2, share=share)
 
@@ -216,5 +219,5 @@ class Visit:
             for lane, task in zip(self._free_lanes(), tasks, strict=False)
         ]
         # Tasks that hold slots are all woken at once, and have no second wave.
-        urgent = wave == 2 or len(slotted) > _FIRST_WAVE
+        urgent = wave == 2 or len(slotted) > FIRST_WAVE
         self._world.hint(*(Envelope(Channel.WORK, hint.encode(), urgent=urgent) for hint in hints[share]))

@@ -7,7 +7,7 @@ from tidewheel.engine.messages import Adopt, Publish, Work
 from tidewheel.engine.performing import Performer
 from tidewheel.engine.run import Run
 from tidewheel.engine.timing import LEASE
-from tidewheel.engine.visit import Visit
+from tidewheel.engine.visit import FIRST_WAVE, Visit
 from tidewheel.model.jobs import Runner, Source
 
 _REMEMBERED = 8
@@ -19,6 +19,8 @@ class Worker:
     def __init__(self, engine: Engine, runner: Runner, source: Source, launcher: Launcher | None = None) -> None:
         """Without a launcher, tasks that ask for a container run here."""
         self._world, self._runner, self._source, self._launcher = engine.world, runner, source, launcher
+        self.first_wave = FIRST_WAVE
+        """How many more workers to wake at once for a fan-out. Where they share cores, more would only load more."""
         self.retiring = False
         """Set from another thread: finish the task in hand, and leave its successors to the next worker."""
         self._recent: dict[tuple[str, str], Run] = {}
@@ -41,7 +43,8 @@ class Worker:
         if run.state.ended and not run.debts():
             return
         with self._runner.session() as session:
-            Visit(run, message, Performer(run, session, deadline, self._launcher), lambda: self.retiring).run()
+            performer = Performer(run, session, deadline, self._launcher)
+            Visit(run, message, performer, lambda: self.retiring, self.first_wave).run()
         self._recent[ids] = run
         if len(self._recent) > _REMEMBERED:
             del self._recent[next(iter(self._recent))]

@@ -1,6 +1,7 @@
 """Stands in for Lambda, SQS and the cron rule: hands each message to the engine on a thread, and ticks."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -36,6 +37,8 @@ class Runtime:
         self._queue, self._clock, self._alert = home.queue, home.ports.clock, alert
         self._idle = [Worker(self.engine, runner, source) for _ in range(workers)]
         self._workers = tuple(self._idle)
+        for worker in self._workers:
+            worker.first_wave = min(worker.first_wave, os.cpu_count() or 1)
         # As when deployed, each channel has its own share, so that none can crowd out another.
         self._shares = {Channel.CONTROL: 2, Channel.ALERTS: 1, Channel.WORK: workers, Channel.POLLS: workers // 2 or 1}
         self._busy = dict.fromkeys(Channel, 0)

@@ -9,9 +9,11 @@ import os
 import resource
 import signal
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 
 _RLIMIT_LOCKS = 10
+_FEW = 64
 FAMILY = 2**32
 """How many consecutive marks belong to one zygote."""
 
@@ -33,12 +35,20 @@ def signal_group(leader: int, number: int) -> None:
         os.killpg(leader, number)
 
 
-def signal_marked(marks: range, number: int, spared: set[int]) -> set[int]:
+def _candidates(after: int | None) -> Iterable[int]:
+    """Ids are given out in order, so after a short task a handful need a look, and not the machine's every process."""
+    with suppress(OSError), open("/proc/sys/kernel/ns_last_pid", "rb", buffering=0) as latest:
+        if after is not None and 0 <= (last := int(latest.read(16))) - after < _FEW:
+            return range(after + 1, last + 1)
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def signal_marked(marks: range, number: int, spared: set[int], after: int | None = None) -> set[int]:
     """Signal each process that has one of the marks, and return their ids."""
     found = set()
     if sys.platform == "linux":
-        for name in os.listdir("/proc"):
-            if name.isdigit() and (pid := int(name)) not in spared:
+        for pid in _candidates(after):
+            if pid not in spared:
                 try:
                     if resource.prlimit(pid, _RLIMIT_LOCKS)[0] in marks:
                         os.kill(pid, number)
@@ -48,7 +58,10 @@ def signal_marked(marks: range, number: int, spared: set[int]) -> set[int]:
     return found
 
 
-def kill_marked(marks: range, dead: set[int]) -> None:
-    """Look again after each find, since a process may have forked before the signal reached it."""
-    while found := signal_marked(marks, signal.SIGKILL, dead):
+def kill_marked(marks: range, dead: set[int], after: int | None = None) -> None:
+    """Look again after each find, since a process may have forked before the signal reached it.
+
+    `after` is the id of their ancestor, if that is too young for ids to have wrapped around since.
+    """
+    while found := signal_marked(marks, signal.SIGKILL, dead, after):
         dead = dead | found

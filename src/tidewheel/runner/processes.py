@@ -5,6 +5,7 @@ import select
 import signal
 import socket
 import threading
+import time
 from collections.abc import Iterator
 
 from tidewheel.runner import marks, wire
@@ -49,6 +50,7 @@ class Child(Process):
         mark = next(serials)
         self._marks = range(mark, mark + 1)
         self.pid: int | None = None
+        self._born = time.monotonic()
         output, far_output = os.pipe()
         status, far_status = os.pipe()
         os.set_blocking(output, False)
@@ -74,7 +76,7 @@ class Child(Process):
         """End the process and all that it started. One that was given no order ends when its socket closes."""
         if self.pid is not None:
             marks.signal_group(self.pid, signal.SIGKILL)
-            marks.kill_marked(self._marks, {self.pid})
+            marks.kill_marked(self._marks, {self.pid}, self.pid if time.monotonic() - self._born < 1 else None)
             self.pid = None
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,6 +47,8 @@ class _Loader:
     stack: ExitStack
     jobs: int = 0
     ahead: list[Child] = field(default_factory=list)
+    litter: ExitStack = field(default_factory=ExitStack)
+    """The last job's folders, which are removed while the next job runs rather than before it."""
 
     def next_process(self) -> Child:
         if not self.forkable:
@@ -60,6 +62,7 @@ class _Loader:
         while self.ahead:
             self.ahead.pop().close()
         self.site.zygote.fork_ahead(self.site.settings)
+        self.litter.close()
         self.stack.close()
 
 
@@ -147,15 +150,18 @@ class _Limit:
 
 def _run(loader: _Loader, job: Job, watch: Watch, limit: _Limit) -> Outcome:
     subject = "The task" if job.callback is None else "The callback"
-    with loader.site.zygote.place() if loader.forkable else nullcontext() as place:
+    with loader.litter.pop_all() as litter:
+        place = loader.litter.enter_context(loader.site.zygote.place()) if loader.forkable else None
         child = loader.next_process()
         timeout = math.inf if job.timeout is None else time.monotonic() + max(job.timeout, 0) + OVERTIME
         try:
             watch.start(child, wire.Run(job, place), limit.warning)
+            watch.hurry()
             loader.jobs += 1
             # Most sessions run one job, and a fork that goes unused is not free.
             if loader.forkable and loader.jobs > 1:
                 loader.ahead.append(loader.process.fork())
+            litter.close()
             finished = _finish(child, watch, min(timeout, limit.warning))
         except Overdue:
             reason = _AT_LIMIT if limit.warning <= timeout else "ran past its execution_timeout and was stopped"

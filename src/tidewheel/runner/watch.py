@@ -64,8 +64,12 @@ class Watch:
         self.log = log
         self._ports = ports
         self._beat = beat
-        self._next_beat = time.monotonic() + _FIRST_BEAT
+        self._next_beat = time.monotonic() + _BEAT
         self._reads, self._trickles = 0, False
+
+    def hurry(self) -> None:
+        """The job itself starts now. An early beat tells the engine that it is slow, which loading should not."""
+        self._next_beat = min(self._next_beat, time.monotonic() + _FIRST_BEAT)
 
     def slowly(self, work: Callable[[], T]) -> T:
         """Do work of our own, such as a download, without missing a beat. The job may be cancelled meanwhile."""
