@@ -36,7 +36,10 @@ def unmet_past(run: Run, node_index: int) -> tuple[Run, tuple[str, ...]] | None:
 
 def awaits_only_the_past(run: Run) -> bool:
     plan = run.plan
-    if run.state is not RunState.RUNNING or plan.running or plan.waiting or plan.verdicts or plan.ready.unrestrained:
+    if run.state is not RunState.RUNNING:
+        return False
+    plan.pass_time(run.world.now())  # A retry that is due is held by the past like any other try.
+    if plan.running or plan.verdicts or plan.ready.unrestrained or any(ref not in plan.ready for ref in plan.waiting):
         return False
     return bool(plan.ready) and all(unmet_past(run, line[0][0]) for line in plan.ready.restrained(1))
 
