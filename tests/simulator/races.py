@@ -121,7 +121,9 @@ def pushed(scenario):
                 item = cluster.store.real.get(keys.CATALOG)
                 assert item["held"] != token or item.get("hold", 0) > 1, "another push let go of our hold"
                 publishing.hold(engine.world, token, renewing=True)
-                cluster.upload(dag(name, description=token), wait=False)
+                # S3 cannot refuse the write of a push that froze and was displaced. The manual states that limit.
+                if cluster.store.real.get(keys.CATALOG)["held"] == token:
+                    cluster.upload(dag(name, description=token), wait=False)
             cluster.kernel.wait(_LAPSE + scenario.rng.randrange(MOMENT) if number == 0 else 0)
             (publishing.abandon if number != "last" and scenario.rng.random() < 0.3 else publishing.release)(
                 engine.world, token
