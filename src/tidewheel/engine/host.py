@@ -14,6 +14,8 @@ from tidewheel.errors import BadInput, Conflict
 from tidewheel.model.states import RunState, TaskState
 from tidewheel.model.views import DagStatus, RunView, TaskView, TriggerRequest, XComRow
 
+_ANSWERS, _ANSWER_BYTES = 4, 2 * limits.MB
+
 
 class JobHost:
     def __init__(self, run: Run, ref: Ref | None, record: Record) -> None:
@@ -24,7 +26,16 @@ class JobHost:
         self, dag_id: str, run_id: str, task_ids: Sequence[str] | None, key: str, map_indexes: Sequence[int] | None
     ) -> list[XComRow]:
         run = self._find(dag_id, run_id, task_ids)
-        return history.xcoms(run, task_ids, key, map_indexes) if run else []
+        if run is None:
+            return []
+        # Every instance of a mapped task asks for the same list, which cannot change within an epoch.
+        question = repr((task_ids, key, map_indexes))
+        if (rows := run.answers.get(question)) is None:
+            rows = history.xcoms(run, task_ids, key, map_indexes)
+            settled = run is self._run and self._have_finished(task_ids)
+            if settled and len(run.answers) < _ANSWERS and sum(len(row.value) for row in rows) < _ANSWER_BYTES:
+                run.answers[question] = rows
+        return rows
 
     def task_states(self, dag_id: str, run_id: str, task_ids: Sequence[str] | None) -> dict[str, dict[int, TaskState]]:
         states: dict[str, dict[int, TaskState]] = {}
@@ -103,10 +114,13 @@ class JobHost:
         run = self._run
         if (dag_id, run_id) != (run.dag_id, run.run_id):
             return Run.find(self._world, dag_id, run_id)
-        index = run.layout.index
-        if task_ids is None or not all(run.plan.finished(index[name]) for name in task_ids if name in index):
+        if not self._have_finished(task_ids):
             run.refresh()
         return run
+
+    def _have_finished(self, task_ids: Sequence[str] | None) -> bool:
+        index, plan = self._run.layout.index, self._run.plan
+        return task_ids is not None and all(plan.finished(index[name]) for name in task_ids if name in index)
 
 
 def conflict(run: Run) -> Conflict:

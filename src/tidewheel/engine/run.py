@@ -19,7 +19,7 @@ from tidewheel.engine.world import World, binary, number, unpack
 from tidewheel.errors import NotFound
 from tidewheel.model.graph import CallbackName
 from tidewheel.model.states import RunState, RunType
-from tidewheel.model.views import RunView
+from tidewheel.model.views import RunView, XComRow
 from tidewheel.schedule.spec import Slot
 
 TASK, LANE, DEBT, WATCH = "t", "L", "O", "W"
@@ -184,6 +184,8 @@ class Run:
     def _forget(self) -> None:
         self._plan = None
         self._decoded: Item = {}
+        self.answers: dict[str, list[XComRow]] = {}
+        """What finished tasks pushed, for the first few questions that were asked."""
         self.fold = Fold()
         self.folded: dict[Ref, Record] = {}
         self.loose: dict[Ref, Record] = {}
