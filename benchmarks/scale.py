@@ -110,4 +110,4 @@ def measure() -> Iterator[Figure]:
     yield from due_together(1000, Account(), "default stack")
     yield from due_together(1000, ROOMY, "raised concurrency")
     yield from waiting(1000, 100, 60)
-    yield from waiting(10, 10_000, 60)
+    yield from waiting(1, 10_000, 60)
