@@ -1,6 +1,7 @@
 """Workers that die, containers that do not start, and uploads in the middle of a run."""
 
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 from tests.engine.helpers import FAILURE, SUCCESS, die, started
@@ -8,6 +9,8 @@ from tests.simulator.dags import chain, dag
 
 from tidewheel.engine import keys
 from tidewheel.engine.controls import Selection
+from tidewheel.engine.draft import Draft
+from tidewheel.engine.records import field_of
 from tidewheel.engine.repair import repair
 from tidewheel.engine.run import Run
 from tidewheel.errors import TidewheelError
@@ -136,3 +139,19 @@ def test_history_is_kept_unless_retention_is_asked_for(cluster):
     assert cluster.service.runs.conf("d", "newest") == large
     assert not cluster.store.query(keys.attempts("d", "old"), None, None)
     assert sum(name.startswith("runs/") for name in cluster.blobs.data) == 1
+
+
+def test_a_fold_from_a_stale_view_keeps_the_claim_of_a_cleared_task(cluster):
+    cluster.upload(dag("d", *(Node(f"t{n}") for n in range(12))))
+    cluster.finish("d", cluster.trigger("d", run_id="r"))
+    cluster.service.runs.clear("d", "r", Selection())
+    stale, other = (Run.load(cluster.service.world, "d", "r") for _ in range(2))
+    stale.plan.pass_time(cluster.kernel.now)
+    ref = next(iter(stale.loose))
+    claim, fold = Draft(other, cluster.kernel.now), Draft(stale, cluster.kernel.now)
+    claim.claim(ref, 0, "token")
+    assert claim.commit()
+    with patch("tidewheel.engine.draft._REMOVALS", 4), patch("tidewheel.engine.draft._FOLD_AT", 4):
+        fold.fold(1)
+    assert fold.change[field_of(ref)] is None and not fold.commit()
+    assert stale.committed(ref).token == "token"
