@@ -69,7 +69,7 @@ class Draft:
 
     def claim(self, ref: Ref, lane: int, token: str) -> None:
         before = self.run.committed(ref)
-        if not self.records:
+        if len(self.records) == len(self.judged):
             # A run with a task running is due soon after its lease. This one may have none, and be due much later.
             self.due_by(self.now + GRACE)
         self.unchanged(f"{LANE}{lane}")
